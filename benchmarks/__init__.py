@@ -1,0 +1,1 @@
+"""Timings of ml4ray beside its peers. See docs/benchmarks.md."""

@@ -1,0 +1,29 @@
+"""Tune tabular models on Ray and get an AutoGluon predictor."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ml4ray.config import Ml4Config
+    from ml4ray.errors import Cancelled, InputError, RunError
+    from ml4ray.pipeline import fit_pipeline
+    from ml4ray.runs.run import Run, load
+
+__all__ = ["Cancelled", "InputError", "Ml4Config", "Run", "RunError", "fit_pipeline", "load"]
+
+# Imported on first use: `ml4ray --help` and every Ray actor import this package.
+_HOMES = {
+    "Cancelled": "errors",
+    "InputError": "errors",
+    "Ml4Config": "config",
+    "Run": "runs.run",
+    "RunError": "errors",
+    "fit_pipeline": "pipeline",
+    "load": "runs.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ml4ray' has no attribute {name!r}")
+    return getattr(import_module(f"ml4ray.{_HOMES[name]}"), name)

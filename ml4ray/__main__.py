@@ -1,0 +1,3 @@
+from ml4ray.cli import main
+
+main()

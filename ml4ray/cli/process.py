@@ -1,0 +1,39 @@
+"""The process around a command: its clock, its signals, its messages and its exit status."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from types import FrameType
+
+from ml4ray.errors import Cancelled, InputError, RunError
+from ml4ray.report.text import printable
+
+STARTED = time.time()
+CANCEL = threading.Event()
+_received: list[int] = []
+
+
+def run(app: Callable[[], None]) -> None:
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1":
+        # A job inherits this from its supervisor, and the final fit would then use one core.
+        del os.environ["OMP_NUM_THREADS"]
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _cancel)
+    try:
+        app()
+    except (InputError, RunError, Cancelled) as error:
+        print(printable(f"ml4ray: {error}"), file=sys.stderr)
+        sys.exit(128 + _received[0] if _received else 2 if isinstance(error, InputError) else 1)
+
+
+def _cancel(number: int, frame: FrameType | None) -> None:
+    _received.append(number)
+    if len(_received) > 1 and number == signal.SIGINT:
+        os._exit(128 + number)
+    # A library may swallow the exception, so the run also looks at the event.
+    if not CANCEL.is_set():
+        CANCEL.set()
+        raise Cancelled

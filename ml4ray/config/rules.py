@@ -1,0 +1,81 @@
+"""Settings that are each valid but cannot go together."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from ml4ray.config.schema import Ml4Config, Task
+from ml4ray.config.specs import Spec
+from ml4ray.errors import InputError, listed
+
+BALANCE_WEIGHT = "balance_weight"
+
+
+def check_settings(config: Ml4Config, specs: Sequence[Spec]) -> None:
+    """Refuse what can be refused before the data is read."""
+    engine = config.engine
+    if config.split.group_column and config.split.time_column:
+        raise InputError(
+            "split.group_column and split.time_column cannot both be set: a group that spans "
+            "a cut in time would be on both sides of it. Set the one that matters more."
+        )
+    if engine.num_bag_folds == 1:
+        raise InputError("engine.num_bag_folds must be 0 (no bagging) or at least 2; got 1.")
+    if engine.num_stack_levels and not engine.num_bag_folds:
+        raise InputError("engine.num_stack_levels needs bagging: set engine.num_bag_folds too.")
+    for spec in specs:
+        if spec.requires and find_spec(spec.requires) is None:
+            mend = f"'.[{spec.extra}]' in ml4ray's folder" if spec.extra else spec.requires
+            raise InputError(f"{spec.name} needs the package {spec.requires}: pip install {mend}.")
+        if engine.sample_weight and not spec.weights:
+            raise InputError(
+                f"{spec.name} takes no row weights. Clear engine.sample_weight or leave it out."
+            )
+    if config.roster.monotone_constraints:
+        _check_monotone(config, specs)
+    if config.execution.device == "cuda":
+        _check_cuda(config, specs)
+
+
+def _check_monotone(config: Ml4Config, specs: Sequence[Spec]) -> None:
+    if unable := [spec.name for spec in specs if not spec.monotone]:
+        raise InputError(
+            f"{listed(unable)} cannot honour roster.monotone_constraints. "
+            "Use GBM:gbdt, XGB:gbtree or CAT:symmetric."
+        )
+    if config.engine.num_stack_levels:
+        raise InputError("A stacked model is not monotone. Set engine.num_stack_levels=0.")
+
+
+def _check_cuda(config: Ml4Config, specs: Sequence[Spec]) -> None:
+    if config.hpo.provider == "ml4_optuna" and any(s.name.startswith("CAT:") for s in specs):
+        raise InputError(
+            "execution.device=cuda cannot be used with a tuned CAT: its winner is searched on "
+            "CPUs, with parameters that CatBoost ignores on a GPU. Use execution.device=cpu."
+        )
+    if unable := [spec.name for spec in specs if not spec.cuda]:
+        raise InputError(
+            f"ml4ray fits {listed(unable)} on CPUs only. Use execution.device=cpu, "
+            "or a roster of NN_TORCH, FASTAI and tabicl."
+        )
+    import torch
+
+    if not torch.cuda.is_available():
+        raise InputError("execution.device=cuda, but PyTorch finds no GPU on this machine.")
+
+
+def check_task(config: Ml4Config, specs: Sequence[Spec], task: Task) -> None:
+    """Refuse what does not suit the problem type."""
+    for spec in specs:
+        if task not in spec.tasks:
+            raise InputError(
+                f"{spec.name} cannot fit a {task} problem, only {' and '.join(spec.tasks)}. "
+                "Choose another spec."
+            )
+    if config.roster.monotone_constraints and task == "multiclass":
+        raise InputError("roster.monotone_constraints has no meaning for a multiclass label.")
+    balanced = config.engine.sample_weight == BALANCE_WEIGHT and task != "regression"
+    if balanced and config.hpo.provider == "ml4_optuna":
+        raise InputError(
+            "engine.sample_weight=balance_weight settles the class balance that ml4_optuna is "
+            "meant to search. Clear engine.sample_weight, or set hpo.provider to none or autogluon."
+        )

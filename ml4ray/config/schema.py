@@ -1,0 +1,155 @@
+"""Every config key. docs/config.md is generated from the descriptions here."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field
+
+from ml4ray.config import presets
+from ml4ray.config.section import Section
+
+Task = Literal["binary", "multiclass", "regression"]
+
+
+def _as_names(value: Any) -> Any:
+    """Take a lone name as a list of one, and a column called 2024 as text."""
+    return [str(name) for name in (value if isinstance(value, list | tuple) else [value])]
+
+
+Names = Annotated[list[str], BeforeValidator(_as_names)]
+
+
+def key(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+class Hpo(Section):
+    provider: Literal["none", "ml4_optuna", "autogluon"] = key(
+        "none", "Who searches: nobody, ml4ray's Optuna studies, or AutoGluon inside its own fit."
+    )
+    num_trials: int = key(60, "Trials per spec, before the spec's multiplier.", ge=1, le=100_000)
+    cv_folds: int = key(1, "Splits that score each trial. 1 is a single slice.", ge=1, le=100)
+    patience_trials: int | None = key(
+        20, "End a study after this many trials in a row without a new best. null: never.", ge=1
+    )
+    space_tier: Literal["full", "capacity_capped"] = key(
+        "full", "capacity_capped narrows the parameters that cost time at prediction."
+    )
+    parallel_trials: int = key(
+        4, "Trials that a study keeps open at once. It is part of the question asked.", ge=1
+    )
+    startup_trials: int = key(10, "Trials drawn before the sampler starts to learn.", ge=1)
+    accelerate: bool = key(
+        True, "Warm starts, cheap screening and early stops. false makes every trial a full fit."
+    )
+    sampler: Literal["tpe", "random", "cmaes"] = key("tpe", "The Optuna sampler.")
+    pruner: Literal["wilcoxon", "median", "hyperband", "none"] = key(
+        "wilcoxon", "Ends poor trials between folds. Temporal folds are never pruned."
+    )
+    prune_threshold: float | None = key(
+        None, "The Wilcoxon p-value. null: one that can fire halfway through the folds.", gt=0, le=1
+    )
+    fit_timeout: float = key(
+        7200, "Seconds after which one fit counts as hung, is killed and fails its trial.", gt=0
+    )
+    spaces: dict[str, dict[str, Any]] = key({}, "Your changes to the spaces, by spec.")
+
+
+class Roster(Section):
+    models: Names = key(
+        ["GBM:gbdt", "XGB:gbtree", "CAT:symmetric"], "The specs to fit.", min_length=1
+    )
+    regulated_kind: Literal["glm", "ebm", "rulefit", "scorecard"] | None = key(
+        None, "Fit this one glass-box model in place of roster.models."
+    )
+    monotone_constraints: dict[str, Literal[-1, 1]] = key(
+        {}, "Columns that the prediction may only rise (1) or fall (-1) with."
+    )
+
+
+class Engine(Section):
+    time_limit: float | None = key(None, "Seconds for the whole run. null: no limit.", gt=0)
+    num_bag_folds: int = key(5, "Folds of the final bag. 0 fits each model once.", ge=0, le=100)
+    num_stack_levels: int = key(0, "Stacking levels above the first. Needs bagging.", ge=0, le=3)
+    weighted_ensemble: bool = key(True, "Blend the models. false ships the best single one.")
+    refit_full: bool = key(
+        True,
+        "Refit the shipped model on all rows, holdout included. "
+        "A bagged run without it reserves no holdout.",
+    )
+    sample_weight: str | None = key(
+        None, "A column of row weights, or balance_weight to give each class equal weight."
+    )
+    calibrate: bool = key(True, "Scale probabilities, where that helps on held-out rows.")
+    tune_threshold: bool = key(True, "Choose the cut of a binary run whose metric scores labels.")
+
+
+class Execution(Section):
+    seed: int = key(0, "Seeds the splits, the samplers and the models.", ge=0, lt=2**31)
+    max_cpus: int | None = key(None, "The most cores that the run uses at once.", ge=1)
+    device: Literal["cpu", "cuda"] = key("cpu", "Where the final fit runs. Trials use CPUs.")
+    dashboard: bool = key(False, "Give an embedded Ray its dashboard, on loopback.")
+    worker_wait: float = key(
+        900, "Seconds to wait for a node that can run a fit, when the cluster has none.", gt=0
+    )
+
+
+class Deployment(Section):
+    max_inference_seconds_per_row: float | None = key(
+        None, "Ship the best model that predicts at least this fast, in batches of 10,000.", gt=0
+    )
+
+
+class Split(Section):
+    group_column: str | None = key(None, "Keep each group on one side of every split.")
+    time_column: str | None = key(None, "Always validate on rows later than the training rows.")
+    holdout_fraction: float | None = key(
+        None, "Share of rows held out. null: 500 rows, within 10% to 20%.", gt=0, le=0.5
+    )
+
+
+class Data(Section):
+    exclude: Names = key([], "Columns that no model sees.")
+    categorical: Names = key([], "Columns to treat as categories, whatever they look like.")
+    missing_values: Names = key([], "More spellings of a missing value.")
+    delimiter: str | None = key(None, "A text file's separator. null: sniffed.", min_length=1)
+    encoding: str = key("utf-8", "A text file's encoding, such as cp1252 or utf-16.")
+    decimal: Literal[".", ","] | None = key(None, "The decimal mark. null: as the values show.")
+    day_first: bool | None = key(None, "Whether 01/02/2024 is in February. null: as values show.")
+
+
+class Ml4Config(Section):
+    """The settings of a run. A bare one searches nothing.
+
+    >>> config = Ml4Config.preset("tuned_ensemble")
+    >>> config.hpo.num_trials = 20
+    """
+
+    problem_type: Task | None = key(None, "null: inferred from the label.")
+    eval_metric: str | Callable[..., float] | None = key(
+        None, "A metric's name, or module:function. null: log_loss or root_mean_squared_error."
+    )
+    metric_input: Literal["labels", "probabilities"] | None = key(
+        None, "What your own metric takes. null: probabilities if its argument is so named."
+    )
+    positive_class: bool | int | float | str | None = key(
+        None, "The class that a binary metric is about. null: the rarer one."
+    )
+    hpo: Hpo = Field(default_factory=Hpo)
+    roster: Roster = Field(default_factory=Roster)
+    engine: Engine = Field(default_factory=Engine)
+    execution: Execution = Field(default_factory=Execution)
+    deployment: Deployment = Field(default_factory=Deployment)
+    split: Split = Field(default_factory=Split)
+    data: Data = Field(default_factory=Data)
+
+    @classmethod
+    def preset(cls, name: str) -> Self:
+        return cls.from_dict(presets.values(name))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain values, with a metric given as a callable reduced to its name."""
+        values = self.model_dump(exclude={"eval_metric"})
+        metric = self.eval_metric
+        name = getattr(metric, "__name__", str(metric)) if callable(metric) else metric
+        return {"eval_metric": name, **values}

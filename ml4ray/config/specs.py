@@ -1,0 +1,157 @@
+"""The format of the files in spaces/: a roster spec, its model class and its search space."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from importlib.resources import files
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from ml4ray.config.schema import Ml4Config, Task
+from ml4ray.config.section import Section, merged, parse_yaml
+from ml4ray.errors import unknown
+
+MIN_REDUCED_TRIALS = 10
+_ALIASES = {"GBM": "GBM:gbdt", "XGB": "XGB:gbtree", "CAT": "CAT:symmetric"}
+
+
+class Parameter(Section):
+    """One hyperparameter: drawn from a range or from choices, derived, or constant.
+
+    `when`, `derive` and `only` hold expressions over earlier parameters and the data's facts.
+    """
+
+    int_range: tuple[int, int] | None = None
+    range: tuple[float, float] | None = None
+    log: bool = False
+    choices: list[Any] | None = None
+    derive: str | None = None
+    value: Any = None
+    when: str | None = None
+    only: dict[str, str] = {}  # choice -> the condition under which it is offered
+    auxiliary: bool = False  # drawn, but not handed to the model
+    capped: list[Any] | None = None  # the range or choices on the capacity-capped tier
+    capped_default: Any = None  # replaces the library's default on that tier
+    focus: list[Any] | None = None  # the range or choices of the first, unguided draws
+    why: str = ""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if len(self.model_fields_set & {"int_range", "range", "choices", "derive", "value"}) != 1:
+            raise ValueError("give exactly one of range, int_range, choices, derive and value")
+        bounds = self.range or self.int_range
+        if bounds and (bounds[0] > bounds[1] or (self.log and bounds[0] <= 0)):
+            raise ValueError("a range must rise, and a log range must be above zero")
+        if self.choices == []:
+            raise ValueError("choices must not be empty")
+        return self
+
+    @property
+    def domain(self) -> list[Any] | None:
+        """The two bounds or the choices; None for a parameter that is not drawn."""
+        domain = self.range or self.int_range or self.choices
+        return list(domain) if domain else None
+
+
+class Screening(Section):
+    """How a booster's trials are made cheap, and at what learning rate its finalists ship."""
+
+    rate: float
+    ship_rate: tuple[float, float]
+    ship_rounds: int  # within ship_rate, the rate is chosen to need about this many rounds
+    round_cost: str  # an expression for the work of one round, in any unit
+
+
+class Spec(Section):
+    name: str
+    title: str  # the model's name on the leaderboard
+    summary: str
+    model: str  # module:class
+    requires: str | None = None  # a module that must be importable
+    extra: str | None = None  # the extra of ml4ray that brings it
+    tasks: list[Task] = ["binary", "multiclass", "regression"]
+    monotone: bool = False
+    weights: bool = True
+    cuda: bool = False
+    glass_box: bool = False
+    reads_coefficients: bool = False
+    trial_multiplier: float = 1
+    fixed: dict[str, Parameter] = {}  # set in every fit, tuned or not
+    parameters: dict[str, Parameter] = {}
+    screening: Screening | None = None
+    warm_starts: list[dict[str, Any]] = []
+
+    @property
+    def has_space(self) -> bool:
+        return any(parameter.domain for parameter in self.parameters.values())
+
+    @property
+    def study_name(self) -> str:
+        return f"hpo_{self.name.lower().replace(':', '_')}"
+
+    def trials(self, configured: int) -> int:
+        reduced = max(MIN_REDUCED_TRIALS, round(configured * self.trial_multiplier))
+        return min(configured, reduced)
+
+    def model_class(self) -> Any:
+        module, _, name = self.model.partition(":")
+        return getattr(import_module(module), name)
+
+
+@cache
+def _documents() -> dict[str, dict[str, Any]]:
+    found = (file for file in files("ml4ray.spaces").iterdir() if file.name.endswith(".yaml"))
+    return {f.name.removesuffix(".yaml"): parse_yaml(f.read_bytes(), f.name) for f in found}
+
+
+def _changed(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay changes over a spec. A parameter is replaced whole, in its place; null removes it."""
+    result = merged(document, changes)
+    for block in ("fixed", "parameters"):
+        if isinstance(changes.get(block), Mapping):
+            both = {**document.get(block, {}), **changes[block]}
+            result[block] = {name: entry for name, entry in both.items() if entry is not None}
+    return result
+
+
+def _assembled(stem: str) -> dict[str, Any]:
+    own = dict(_documents()[stem])
+    document: dict[str, Any] = {}
+    for parent in own.pop("extends", []):
+        document = _changed(document, _assembled(parent))
+    return _changed(document, own)
+
+
+def _stems() -> dict[str, str]:
+    return {doc["name"]: stem for stem, doc in sorted(_documents().items()) if "name" in doc}
+
+
+def spec_names() -> list[str]:
+    return list(_stems())
+
+
+def _canonical(name: str) -> str:
+    name = _ALIASES.get(name, name)
+    if name not in _stems():
+        raise unknown("spec", name, _stems())
+    return name
+
+
+def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> Spec:
+    """Return a shipped spec with a user's changes. `replace: true` drops its own parameters."""
+    name, changes = _canonical(name), dict(changes or {})
+    document = _assembled(_stems()[name])
+    if changes.pop("replace", False):
+        document.update(parameters={}, warm_starts=[], screening=None)
+    if {"learning_rate"} & set(changes.get("parameters") or ()):
+        document["screening"] = None  # the user's rates are searched as given
+    return Spec.from_dict(_changed(document, changes), where=f"hpo.spaces.{name}.")
+
+
+def roster(config: Ml4Config) -> list[Spec]:
+    """Return the specs that a config asks for, each once."""
+    changes = {_canonical(name): change for name, change in config.hpo.spaces.items()}
+    kind = config.roster.regulated_kind
+    names = dict.fromkeys(map(_canonical, [kind] if kind else config.roster.models))
+    return [load_spec(name, changes.get(name)) for name in names]

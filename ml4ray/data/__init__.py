@@ -1,0 +1,1 @@
+"""Reading tables, column types, labels and the split policy."""

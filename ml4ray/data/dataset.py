@@ -1,0 +1,250 @@
+"""From a user's table to checked, typed rows with their holdout reserved."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ml4ray.config import Ml4Config
+from ml4ray.config.rules import BALANCE_WEIGHT
+from ml4ray.config.schema import Data
+from ml4ray.data.columns import Column, Reader, Schema, as_frame, decimal_mark, finite
+from ml4ray.data.delimited import UNNAMED
+from ml4ray.data.reading import read_table
+from ml4ray.data.splits import SplitPolicy
+from ml4ray.data.target import Target, infer_target, read_labels
+from ml4ray.errors import InputError, listed, unknown
+
+MIN_ROWS = 20
+RARE_CLASS_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Typed features, encoded labels and row weights."""
+
+    X: pd.DataFrame
+    y: np.ndarray
+    weights: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        """Select rows by position. Consecutive ones are a view, not a copy."""
+        consecutive = len(rows) and (np.diff(rows) == 1).all()
+        at = slice(rows[0], rows[-1] + 1) if consecutive else rows
+        return Rows(self.X.iloc[at], self.y[at], None if self.weights is None else self.weights[at])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    rows: Rows
+    target: Target
+    schema: Schema
+    policy: SplitPolicy
+    tuning: np.ndarray
+    holdout: np.ndarray
+    notes: list[str]  # what was inferred, retyped or dropped
+    warnings: list[str]
+
+
+def load_dataset(source: Any, label: str, config: Ml4Config) -> Dataset:
+    """Read, check and type a training table, and reserve its holdout."""
+    label = str(label).strip()
+    table = read_table(source, config.data, [label])
+    roles = _roles(table, label, config)
+    reader = Reader(config.data, config.data.decimal or decimal_mark(c for _, c in table.items()))
+    notes: list[str] = []
+    warnings: list[str] = []
+
+    labels = read_labels(table[label], label, reader, config.problem_type)
+    if unlabelled := int(labels.isna().sum()):
+        table, labels = table[labels.notna().to_numpy()], labels.dropna()
+        warnings.append(f"{unlabelled:,} rows have no label, or an infinite one, and are left out.")
+    if len(labels) < MIN_ROWS:
+        raise InputError(f"{len(labels)} rows have a label in {label!r}; at least {MIN_ROWS} must.")
+    target = infer_target(labels, label, config)
+    y = target.encode(labels)
+    notes.append(_describe(target, inferred=config.problem_type is None))
+    if target.classes:
+        counts = np.bincount(y)
+        if rare := [c for c, n in zip(target.classes, counts, strict=True) if n < RARE_CLASS_ROWS]:
+            warnings.append(
+                f"Classes with under {RARE_CLASS_ROWS} rows are kept, but can hardly be learnt: "
+                f"{listed(rare)}."
+            )
+        # AutoGluon's bag drops a class of one row, so that row is given twice.
+        if len(lone := np.flatnonzero(counts[y] == 1)):
+            again = np.concatenate([np.arange(len(y)), lone])
+            table, y = table.iloc[again], y[again]
+
+    features = {name: column for name, column in table.items() if name not in roles}
+    schema, X = _type_features(features, len(y), reader, notes)
+    _check_monotone(config, schema)
+    policy = _policy(table, y if target.classes else None, config, reader)
+    tuning, holdout = _reserve(policy, target, y, config)
+    rows = Rows(X, y, _weights(table, config, reader))
+    return Dataset(rows, target, schema, policy, tuning, holdout, notes, warnings)
+
+
+def load_test(source: Any, dataset: Dataset, config: Ml4Config) -> Rows:
+    """Read labelled rows that only score the shipped model. Their weights are optional."""
+    target, schema = dataset.target, dataset.schema
+    table = read_table(source, config.data, [target.name, *schema.names])
+    if target.name not in table.columns:
+        raise InputError(f"The test table has no label column {target.name!r}.")
+    reader = Reader(config.data, decimal_mark(c for _, c in table.items()) or schema.decimal)
+    labels = read_labels(table[target.name], target.name, reader, target.task)
+    table, labels = table[labels.notna().to_numpy()], labels.dropna()
+    y = target.encode(labels)
+    if not len(y):
+        raise InputError("The test table has no labelled rows.")
+    if target.classes and (y < 0).any():
+        raise InputError(f"The test table has new classes: {listed(labels[y < 0].unique())}.")
+    weighted = config.engine.sample_weight in table.columns
+    weights = _weights(table, config, reader) if weighted else None
+    return Rows(schema.apply(table, config.data), y, weights)
+
+
+def _roles(table: pd.DataFrame, label: str, config: Ml4Config) -> set[str]:
+    """Check every column that the config names, and return those that are not features."""
+    weight = config.engine.sample_weight
+    named = {
+        "label": [label],
+        "split.group_column": [config.split.group_column],
+        "engine.sample_weight": [None if weight == BALANCE_WEIGHT else weight],
+        "data.exclude": config.data.exclude,
+    }
+    features = {
+        "split.time_column": [config.split.time_column],
+        "data.categorical": config.data.categorical,
+        "roster.monotone_constraints": list(config.roster.monotone_constraints),
+    }
+    for key, names in (named | features).items():
+        for name in filter(None, names):
+            if name not in table.columns:
+                raise unknown("label column" if key == "label" else f"{key} column", name, table)
+            if name == label and key not in ("label", "data.categorical"):
+                raise InputError(f"{key} cannot name the label, {label!r}.")
+    return {name for names in named.values() for name in names if name}
+
+
+def _describe(target: Target, *, inferred: bool) -> str:
+    detail = f", with {len(target.classes)} classes" if target.classes else ""
+    if target.task == "binary":
+        detail = f", with {target.classes[1]!r} as the positive class"
+    how = " (inferred; problem_type overrides it)" if inferred else ""
+    return f"The problem is {target.task}{detail}{how}."
+
+
+def _type_features(
+    features: dict[str, pd.Series], rows: int, reader: Reader, notes: list[str]
+) -> tuple[Schema, pd.DataFrame]:
+    columns, typed = [], {}
+    remarks: dict[str, list[str]] = {}
+    for name, series in features.items():
+        if re.fullmatch(rf"{UNNAMED}\d+", name):
+            remarks.setdefault("Dropped, having no name", []).append(name)
+            continue
+        column, values = reader.infer(name, series)
+        values, infinite = finite(values)
+        if infinite:
+            notes.append(f"{infinite:,} infinite values in {name!r} count as missing.")
+        if reason := _useless(column, values):
+            remarks.setdefault(f"Dropped, {reason}", []).append(name)
+            continue
+        if column.kind in ("boolean", "date", "text") and series.dtype.kind == "O":
+            remarks.setdefault(f"Read as {column.kind}", []).append(name)
+        columns.append(column)
+        typed[name] = values
+    notes.extend(f"{remark}: {listed(names, 50)}." for remark, names in remarks.items())
+    if not columns:
+        raise InputError(" ".join(["No column is left to learn from.", *notes[1:]]))
+    schema = Schema(tuple(columns), reader.decimal or ".", tuple(reader.options.missing_values))
+    return schema, as_frame(typed, rows)
+
+
+def _useless(column: Column, values: pd.Series) -> str | None:
+    if values.head(100).nunique(dropna=False) < 2 and values.nunique(dropna=False) < 2:
+        return "holding one value or none"
+    if column.kind == "category" and len(values.cat.categories) == values.count() > MIN_ROWS:
+        return "as no value repeats"
+    return None
+
+
+def _check_monotone(config: Ml4Config, schema: Schema) -> None:
+    kinds = {column.name: column.kind for column in schema.columns}
+    for name in config.roster.monotone_constraints:
+        if kinds.get(name) not in ("number", "boolean"):
+            raise InputError(f"roster.monotone_constraints names {name!r}, no numeric feature.")
+
+
+def _complete(values: pd.Series, name: str, key: str) -> pd.Series:
+    if missing := int(values.isna().sum()):
+        raise InputError(
+            f"{key} is {name!r}, which is empty in {missing:,} rows. Fill or drop them."
+        )
+    return values
+
+
+def _policy(
+    table: pd.DataFrame, classes: np.ndarray | None, config: Ml4Config, reader: Reader
+) -> SplitPolicy:
+    groups = times = None
+    if name := config.split.group_column:
+        values = reader.convert(Column(name, "category"), table[name])
+        groups = _complete(values, name, "split.group_column").cat.codes.to_numpy()
+    if name := config.split.time_column:
+        plain = Reader(Data(day_first=config.data.day_first), reader.decimal)
+        series = table[name]
+        column, values = plain.infer(
+            name, series.astype(object) if series.dtype == "category" else series
+        )
+        if column.kind not in ("date", "number"):
+            raise InputError(f"split.time_column is {name!r}, which holds no dates or numbers.")
+        times = pd.factorize(_complete(values, name, "split.time_column"), sort=True)[0]
+    return SplitPolicy(config.execution.seed, classes, groups, times)
+
+
+def _weights(table: pd.DataFrame, config: Ml4Config, reader: Reader) -> np.ndarray | None:
+    name = config.engine.sample_weight
+    if name is None or name == BALANCE_WEIGHT:
+        return None
+    values = reader.convert(Column(name, "number"), table[name])
+    weights = _complete(values, name, "engine.sample_weight").to_numpy()
+    if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
+        raise InputError(f"The weights in {name!r} must be finite, not negative, and not all 0.")
+    return weights
+
+
+def _reserve(
+    policy: SplitPolicy, target: Target, y: np.ndarray, config: Ml4Config
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the tuning rows and the holdout."""
+    tuning = np.arange(len(y))
+    holdout = tuning[:0]
+    if config.engine.refit_full or not config.engine.num_bag_folds:
+        fraction = config.split.holdout_fraction or max(0.1, min(0.2, 500 / len(y)))
+        tuning, holdout = policy.carve(tuning, fraction)
+    if target.classes:
+        scarce = np.bincount(y[tuning], minlength=len(target.classes)) < 2
+        stranded = holdout[scarce[y[holdout]]]
+        if policy.name != "temporal":
+            stranded = policy.with_relatives(stranded, holdout)
+            tuning, holdout = np.union1d(tuning, stranded), np.setdiff1d(holdout, stranded)
+        elif len(stranded):
+            late = [label for label, few in zip(target.classes, scarce, strict=True) if few]
+            raise InputError(
+                f"Classes {listed(late)} have under two rows before the holdout, the latest "
+                f"{len(holdout):,} rows. Drop or merge them, or lower split.holdout_fraction."
+            )
+    if len(tuning) < 2 or not policy.folds(tuning, 1):
+        what = {"grouped": "groups", "temporal": "times"}.get(policy.name, "rows")
+        raise InputError(
+            f"There are too few {what}{' of each class' if target.classes else ''} to train on "
+            "some and validate on others."
+        )
+    return tuning, holdout

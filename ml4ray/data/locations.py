@@ -1,0 +1,32 @@
+"""Local paths and URIs, behind one filesystem interface."""
+
+import os
+import re
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from ml4ray.errors import InputError
+
+Location = str | os.PathLike[str]
+
+
+def is_uri(location: Location) -> bool:
+    return re.match(r"[A-Za-z][\w+.-]+://", str(location)) is not None
+
+
+def locate(location: Location) -> tuple[fs.FileSystem, str]:
+    """Return the filesystem and the path on it. Credentials come from the environment."""
+    if not is_uri(location):
+        return fs.LocalFileSystem(), Path(location).expanduser().absolute().as_posix()
+    if re.match(r"\w+://[^/]*:[^@]*@", str(location)):
+        raise InputError(
+            "A URI must not hold credentials, which would reach the job's log. "
+            "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use the node's role."
+        )
+    try:
+        filesystem, path = fs.FileSystem.from_uri(str(location))
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"Cannot open {location}: {error}") from None
+    return filesystem, path.rstrip("/")

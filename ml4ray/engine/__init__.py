@@ -1,0 +1,1 @@
+"""The AutoGluon fit of the winners, and what the holdout is used for."""

@@ -1,0 +1,102 @@
+"""Temperature scaling and the decision threshold, each cross-fitted for an honest score."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, logit, softmax
+
+from ml4ray.data.dataset import Rows
+from ml4ray.models.metrics import Metric, log_loss
+
+PARTS = 5
+MIN_ROWS = 100
+MAX_ROWS = 50_000  # that a temperature or a threshold is fitted on
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """What ships, and the output on each row under values fitted without that row."""
+
+    value: float | None
+    output: np.ndarray
+
+
+def scale(proba: np.ndarray, temperature: float) -> np.ndarray:
+    clipped = np.clip(proba.astype(float), 1e-12, 1 - 1e-12)
+    if proba.ndim == 1:
+        return expit(logit(clipped) / temperature)
+    return softmax(np.log(clipped) / temperature, axis=1)
+
+
+def calibrate(rows: Rows, proba: np.ndarray) -> Adjustment:
+    """Return a temperature if, on rows that it was not fitted on, it clearly lowers log loss."""
+
+    def fit(at: np.ndarray) -> float:
+        y, output, weights = rows.y[at], proba[at], _at(rows.weights, at)
+        found = minimize_scalar(
+            lambda t: log_loss(y, scale(output, np.exp(t)), weights),
+            bounds=(-2, 2),
+            options={"xatol": 1e-3},
+        )
+        return float(np.exp(found.x))
+
+    if len(rows) < MIN_ROWS:
+        return Adjustment(None, proba)
+    crossed = _cross_fit(rows, proba, fit, scale)
+    gains = [
+        log_loss(rows.y[at], proba[at], _at(rows.weights, at))
+        - log_loss(rows.y[at], crossed.output[at], _at(rows.weights, at))
+        for at in _parts(rows, 4 * PARTS)
+    ]
+    helps = np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
+    return crossed if helps else Adjustment(None, proba)
+
+
+def choose_threshold(rows: Rows, proba: np.ndarray, metric: Metric) -> Adjustment:
+    """Return the cut that scores best, if it beats 0.5 on rows that it was not chosen on."""
+    # Nearest to 0.5 first, so that a tie goes to the milder cut.
+    cuts = sorted(
+        {0.5, *np.quantile(proba, np.linspace(0.005, 0.995, 50)).tolist()},
+        key=lambda c: abs(c - 0.5),
+    )
+
+    def score(output: np.ndarray, at: np.ndarray, cut: float = 0.5) -> float:
+        return metric.score(
+            rows.y[at], output[at], _at(rows.weights, at), task="binary", threshold=cut
+        )
+
+    if len(rows) < MIN_ROWS:
+        return Adjustment(None, proba)
+    crossed = _cross_fit(
+        rows,
+        proba,
+        lambda at: max(cuts, key=lambda cut: score(proba, at, cut)),
+        lambda p, cut: p > cut,
+    )
+    everything = np.arange(len(rows))
+    helps = score(crossed.output, everything) > score(proba, everything)
+    return crossed if helps else Adjustment(None, proba)
+
+
+def _cross_fit(
+    rows: Rows,
+    proba: np.ndarray,
+    fit: Callable[[np.ndarray], float],
+    apply: Callable[[np.ndarray, float], np.ndarray],
+) -> Adjustment:
+    output, everything = np.empty(proba.shape), np.arange(len(rows))
+    stride = 1 + len(rows) // MAX_ROWS
+    for part in _parts(rows, PARTS):
+        output[part] = apply(proba[part], fit(np.delete(everything, part)[::stride]))
+    return Adjustment(fit(everything[::stride]), output)
+
+
+def _parts(rows: Rows, count: int) -> list[np.ndarray]:
+    by_class = np.argsort(rows.y, kind="stable")
+    return [by_class[start::count] for start in range(count)]
+
+
+def _at(weights: np.ndarray | None, at: np.ndarray) -> np.ndarray | None:
+    return None if weights is None else weights[at]

@@ -1,0 +1,60 @@
+"""How much bagging, stacking and refitting the time that is left affords."""
+
+from dataclasses import dataclass, replace
+
+MIN_BAG_FOLDS = 3
+ROWS_GROWTH = 1.3  # a refit trains on the validation rows and the holdout too
+THREAD_EFFICIENCY = 0.6  # of the cores after the first, within one fit
+
+
+@dataclass(frozen=True)
+class Geometry:
+    bag_folds: int
+    stack_levels: int
+    refit: bool
+
+    def fit_seconds(self, one_fit_of_each: float, cores: int) -> float:
+        if not self.bag_folds:
+            return one_fit_of_each / _speed_up(cores)
+        speed_up = max(min(cores, self.bag_folds), _speed_up(cores))
+        return one_fit_of_each * self.bag_folds * (1 + self.stack_levels) / speed_up
+
+    def refit_seconds(self, one_fit_of_each: float, cores: int) -> float:
+        fits = self.refit * (1 + self.stack_levels)
+        return fits * one_fit_of_each * ROWS_GROWTH / _speed_up(cores)
+
+    def within(
+        self, seconds: float, one_fit_of_each: float, cores: int, *, must_bag: bool
+    ) -> "Geometry":
+        """Give up stacking, then bag folds, then the refit, until the estimate fits."""
+        steps = [self, replace(self, stack_levels=0)]
+        steps += [
+            replace(steps[-1], bag_folds=k)
+            for k in range(self.bag_folds - 1, MIN_BAG_FOLDS - 1, -1)
+        ]
+        if not must_bag:
+            steps.append(replace(steps[-1], bag_folds=0))
+        for step in steps:
+            needed = step.fit_seconds(one_fit_of_each, cores) + step.refit_seconds(
+                one_fit_of_each, cores
+            )
+            if needed <= seconds:
+                return step
+        return replace(steps[-1], refit=False)
+
+    def cuts_from(self, wanted: "Geometry") -> list[str]:
+        cuts = []
+        if self.stack_levels < wanted.stack_levels:
+            cuts.append("stacking")
+        if self.bag_folds < wanted.bag_folds:
+            dropped = wanted.bag_folds - self.bag_folds
+            cuts.append(
+                f"{dropped} of {wanted.bag_folds} bag folds" if self.bag_folds else "bagging"
+            )
+        if wanted.refit and not self.refit:
+            cuts.append("the refit")
+        return cuts
+
+
+def _speed_up(cores: int) -> float:
+    return 1 + THREAD_EFFICIENCY * (min(cores, 8) - 1)

@@ -1,0 +1,147 @@
+"""What a worker does with a roster fit: train the class that ships, and score it."""
+
+import math
+import tempfile
+from collections import OrderedDict
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ml4ray.config.specs import Spec
+from ml4ray.data.dataset import Rows
+from ml4ray.data.splits import Fold
+from ml4ray.data.target import Target
+from ml4ray.models.family import Family, TrialContext
+from ml4ray.models.metrics import Metric
+from ml4ray.search.records import Fit, Score, Status
+
+CACHED_CELLS = 200_000_000  # of the prepared folds that one worker keeps
+SCREEN_VAL_ROWS = 20_000
+AUDIT_ROWS = 10_000
+AUDIT_BLOCKS = 10
+_STATUS: dict[str, Status] = {"converged": "ok", "hopeless": "stopped", "clock": "cut"}
+
+
+@dataclass
+class Prepared:
+    """One fold's rows, and what each model class has made of them."""
+
+    train: Rows
+    val: Rows
+    caches: dict[type, dict[Hashable, Any]] = field(default_factory=dict)
+
+
+@dataclass
+class TrialEvaluator:
+    """Generated features and encoded labels, as the final predictor will see them."""
+
+    rows: Rows
+    folds: list[Fold]
+    # Full fits are also scored on these held-out rows, for the report alone: no study reads it.
+    audit: Rows
+    metadata: Any
+    target: Target
+    metric: Metric
+    specs: dict[str, Spec]
+    seed: int
+    _prepared: OrderedDict[Hashable, Prepared] = field(default_factory=OrderedDict)
+
+    @classmethod
+    def of(cls, rows: Rows, folds: list[Fold], holdout: np.ndarray, *rest: Any) -> "TrialEvaluator":
+        """Lay the rows out so that the first fold's sides are views of the shared copy."""
+        first = np.concatenate(folds[0])
+        order = np.concatenate([first, np.setdiff1d(np.concatenate(folds[-1]), first)])
+        position = np.empty(len(rows), dtype=np.int32)
+        position[order] = np.arange(len(order))
+        moved = [Fold(position[train], position[val]) for train, val in folds]
+        audit = holdout[:: max(1, math.ceil(len(holdout) / AUDIT_ROWS))]
+        return cls(rows.take(order), moved, rows.take(audit), *rest)
+
+    def load(self, study: str) -> None:
+        self.specs[study].model_class()
+
+    def evaluate(self, fit: Fit, seconds: float) -> Score:
+        model, fold = self.fit(fit, seconds)
+        stopper = model.stopper
+        status = _STATUS[stopper.ending] if stopper else "ok"
+        detail: dict[str, Any] = {}
+        if stopper and math.isfinite(stopper.loss):
+            detail = {"rounds": stopper.rounds, "loss": stopper.loss}
+        if fit.terms is None and fit.key.fold == len(self.folds) - 1 and len(self.audit):
+            detail["holdout"] = self._audit(model.predict_proba(self.audit.X))
+        return Score(status, self._score(fold.val, model.predict_proba(fold.val.X)), detail)
+
+    def fit(self, fit: Fit, seconds: float = math.inf) -> tuple[Family, Prepared]:
+        kind = self.specs[fit.study].model_class()
+        fold = self._fold(fit.key.fold, fit.terms.rows if fit.terms else None)
+        model = kind(
+            path=tempfile.gettempdir(),  # nothing is saved; without a path AutoGluon makes one
+            name="trial",
+            problem_type=self.target.task,
+            eval_metric=self.metric.scorer,
+            hyperparameters=fit.params,
+        )
+        frames = fold.train.X, fold.val.X, self.audit.X
+        model.trial = TrialContext(frames, fold.caches.setdefault(kind, {}), fit.threads, fit.terms)
+        model.fit(
+            X=fold.train.X,
+            y=pd.Series(fold.train.y),
+            X_val=fold.val.X,
+            y_val=pd.Series(fold.val.y),
+            sample_weight=_unit_mean(fold.train.weights),
+            sample_weight_val=_unit_mean(fold.val.weights),
+            feature_metadata=self.metadata,
+            num_classes=len(self.target.classes) or None,
+            num_cpus=fit.threads,
+            num_gpus=0,
+            time_limit=max(seconds, 0.5) if kind.stops_on_time and seconds < math.inf else None,
+        )
+        return model, fold
+
+    def _fold(self, number: int, sample: int | None) -> Prepared:
+        train, val = self.folds[number]
+        key = number, sample if sample and sample < len(train) else None
+        if key not in self._prepared:
+            if key[1]:
+                train, val = self._sample(train, key[1]), self._sample(val, SCREEN_VAL_ROWS)
+            self._prepared[key] = Prepared(self.rows.take(train), self.rows.take(val))
+        self._prepared.move_to_end(key)
+        while len(self._prepared) > 1 and self._cached_cells() > CACHED_CELLS:
+            self._prepared.popitem(last=False)
+        return self._prepared[key]
+
+    def _cached_cells(self) -> int:
+        return sum(fold.train.X.size * (1 + len(fold.caches)) for fold in self._prepared.values())
+
+    def _sample(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """Take evenly spaced rows from an order by label, so that every class keeps its share."""
+        shuffled = np.random.default_rng(self.seed).permutation(rows)
+        by_label = shuffled[np.argsort(self.rows.y[shuffled], kind="stable")]
+        return np.sort(by_label[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)])
+
+    def _score(self, rows: Rows, output: np.ndarray, at: Any = slice(None)) -> float:
+        weights = None if rows.weights is None else rows.weights[at]
+        return self.metric.score(rows.y[at], output[at], weights, task=self.target.task)
+
+    def _audit(self, output: np.ndarray) -> list[float | None]:
+        order = (
+            np.argsort(self.audit.y, kind="stable")
+            if self.target.classes
+            else np.arange(len(output))
+        )
+        scores: list[float | None] = []
+        for rows in (order, *(order[block::AUDIT_BLOCKS] for block in range(AUDIT_BLOCKS))):
+            score = math.nan
+            with suppress(ValueError, ZeroDivisionError):
+                score = self._score(self.audit, output, rows)
+            scores.append(score if math.isfinite(score) else None)
+        return scores
+
+
+def _unit_mean(weights: np.ndarray | None) -> np.ndarray | None:
+    """Scale weights as AutoGluon's trainer does."""
+    return None if weights is None else weights / weights.mean()

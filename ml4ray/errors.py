@@ -1,0 +1,35 @@
+"""The exceptions that ml4ray raises on purpose. Each carries one message fit to show a user."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The data, the config or the output folder cannot be used."""
+
+
+class RunError(RuntimeError):
+    """The cluster or the storage cannot do what the run needs."""
+
+
+class Cancelled(BaseException):
+    """The run was told to stop. Like KeyboardInterrupt, it passes `except Exception`."""
+
+    def __init__(self) -> None:
+        super().__init__("Cancelled. The same command continues from here.")
+
+
+def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
+    """Build the error for a name that is not among `known`, suggesting the nearest one."""
+    names = {str(option).casefold(): str(option) for option in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), names, n=1)
+    if nearest:
+        return InputError(f"Unknown {what} {name!r}. Did you mean {names[nearest[0]]!r}?")
+    return InputError(f"Unknown {what} {name!r}. Choose from: {listed(names.values(), 20)}.")
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Quote and join names for a message, counting those past `most`."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest

@@ -1,0 +1,1 @@
+"""One AutoGluon model class per family, serving both the trials and the final fit."""

@@ -1,0 +1,83 @@
+"""CatBoost, trained on pools that trials share."""
+
+from typing import Any
+
+import catboost
+import numpy as np
+import pandas as pd
+from autogluon.tabular.models import CatBoostModel
+from autogluon.tabular.models.catboost.catboost_utils import CATBOOST_EVAL_METRIC_TO_LOSS_FUNCTION
+from catboost.core import is_maximizable_metric
+
+from ml4ray.models.family import Family
+from ml4ray.models.stopping import Stopper
+
+
+class CatBoost(Family, CatBoostModel):
+    stops_on_time = True
+    threaded = True
+
+    def _fit(
+        self,
+        X: pd.DataFrame,
+        y: pd.Series,
+        X_val: pd.DataFrame | None = None,
+        y_val: pd.Series | None = None,
+        time_limit: float | None = None,
+        num_cpus: int = -1,
+        sample_weight: np.ndarray | None = None,
+        sample_weight_val: np.ndarray | None = None,
+        **kwargs: Any,
+    ) -> None:
+        stopper = self.start_stopper(len(X), time_limit)
+        params = {**self._get_model_params(), "thread_count": num_cpus}
+        metric = params["eval_metric"]
+        if self.problem_type == "regression":
+            params.setdefault(
+                "loss_function", CATBOOST_EVAL_METRIC_TO_LOSS_FUNCTION.get(metric, metric)
+            )
+
+        def pool_rows() -> tuple[catboost.Pool, catboost.Pool | None]:
+            frame = self.preprocess(X, y=y, is_train=True, keep=False)
+            options = {"cat_features": self._category_features, "thread_count": num_cpus}
+            train = catboost.Pool(frame, y, weight=sample_weight, **options)
+            if X_val is None or not self.stops_early:
+                return train, None
+            val = catboost.Pool(self.preprocess(X_val), y_val, weight=sample_weight_val, **options)
+            return train, val
+
+        # The pools stay raw: a quantised one gives other predictions once a category is one-hot.
+        train, val = self.cached(("pools", self.balanced, self.stops_early), pool_rows)
+        if any(directions := self.monotone(train.get_feature_names())):
+            params["monotone_constraints"] = directions
+        regression = self.problem_type == "regression"
+        self.model = (catboost.CatBoostRegressor if regression else catboost.CatBoostClassifier)(
+            **params
+        )
+        self.model.fit(
+            train,
+            eval_set=val,
+            use_best_model=val is not None,
+            callbacks=[_Callback(stopper, None if val is None else metric)],
+            logging_level="Silent",
+        )
+        self.params_trained["iterations"] = self.model.tree_count_
+
+    def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
+        X, threads = self.preprocess(X, **kwargs), self.prediction_threads(-1)
+        if self.problem_type == "regression":
+            return self.model.predict(X, thread_count=threads)
+        return self._convert_proba_to_unified_form(
+            self.model.predict_proba(X, thread_count=threads)
+        )
+
+
+class _Callback:
+    def __init__(self, stopper: Stopper, metric: str | None) -> None:
+        self._stopper = stopper
+        self._metric = metric
+        self._sign = -1 if metric and is_maximizable_metric(metric) else 1
+
+    def after_iteration(self, info: Any) -> bool:
+        loss = self._sign * info.metrics["validation"][self._metric][-1] if self._metric else None
+        return not self._stopper.stop_after(loss)

@@ -1,0 +1,47 @@
+"""An explainable boosting machine with outer bags, which AutoGluon's validation rows rule out."""
+
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from autogluon.tabular.models import EBMModel
+
+from ml4ray.models.family import Family
+
+
+class Ebm(Family, EBMModel):
+    def _fit(self, **kwargs: Any) -> None:
+        super()._fit(**{**kwargs, "X_val": None, "y_val": None, "sample_weight_val": None})
+
+    def terms(self) -> dict[str, pd.DataFrame]:
+        """The shape functions: what each bin of each term adds, on the link function's scale."""
+        model = self.model
+        rows = [("(intercept)", None, None, *np.atleast_1d(model.intercept_))]
+        for name, features, scores in zip(
+            model.term_names_, model.term_features_, model.term_scores_, strict=True
+        ):
+            # A feature has coarser bins in a pair than alone.
+            axes = [
+                _labels(model.bins_[f][min(len(features), len(model.bins_[f])) - 1])
+                for f in features
+            ]
+            cells = scores.reshape(int(np.prod(scores.shape[: len(axes)])), -1)
+            rows += [
+                (name, *(*labels, None)[:2], *cell)
+                for labels, cell in zip(product(*axes), cells, strict=True)
+            ]
+        many = self.problem_type == "multiclass"
+        scores = [f"score_class_{code}" for code in range(self.num_classes)] if many else ["score"]
+        return {"shapes.csv": pd.DataFrame(rows, columns=["term", "bin", "second_bin", *scores])}
+
+
+def _labels(bins: dict[str, int] | np.ndarray) -> list[str]:
+    if isinstance(bins, dict):
+        inner = [
+            ", ".join(level for level, at in bins.items() if at == index)
+            for index in range(1, max(bins.values(), default=0) + 1)
+        ]
+    else:
+        inner = [f"[{low:.10g}, {high:.10g})" for low, high in pairwise([-np.inf, *bins, np.inf])]
+    return ["(missing)", *inner, "(unseen)"]

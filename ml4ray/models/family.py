@@ -1,0 +1,131 @@
+"""What every model class adds to AutoGluon's: class balancing and, in a trial, caches."""
+
+import math
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import pandas as pd
+from autogluon.core.models import AbstractModel
+from autogluon.core.models._utils import get_early_stopping_rounds
+from autogluon.core.utils.early_stopping import NoES, SimpleES
+from sklearn.utils.class_weight import compute_sample_weight
+
+from ml4ray.models.screen import Screen
+from ml4ray.models.stopping import Stopper
+
+T = TypeVar("T")
+_UNSET = object()
+
+
+@dataclass(frozen=True)
+class TrialContext:
+    """What a trial lends its model. The frames and the cache outlive the trial."""
+
+    frames: tuple[pd.DataFrame, ...]
+    cache: dict[Hashable, Any]
+    threads: int
+    screen: Screen | None
+
+
+class Family(AbstractModel):
+    """Comes before AutoGluon's class among a model's bases."""
+
+    # Whether a fit ends itself at its time limit and says so. Other trials are killed instead.
+    stops_on_time: ClassVar[bool] = False
+    # Whether a fit releases the GIL, and gives the same model on any number of threads.
+    threaded: ClassVar[bool] = False
+    # Prefixes of the hyperparameters that change what preprocessing makes.
+    shapes_preprocessing: ClassVar[tuple[str, ...]] = ()
+    trial: TrialContext | None = None
+    stopper: Stopper | None = None
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """In a trial, run `build` once per fold, and repeat what it did to the model after that."""
+        if self.trial is None:
+            return build()
+        shaping = [
+            item for item in self.params.items() if item[0].startswith(self.shapes_preprocessing)
+        ]
+        key = key, repr(sorted(shaping))
+        if key not in self.trial.cache:
+            before = dict(vars(self))
+            value = build()
+            changed = {k: v for k, v in vars(self).items() if before.get(k, _UNSET) is not v}
+            self.trial.cache[key] = value, changed
+        value, changed = self.trial.cache[key]
+        vars(self).update(changed)
+        return value
+
+    def preprocess(self, X: pd.DataFrame, *, keep: bool = True, **kwargs: Any) -> Any:
+        """Preprocess a frame. `keep=False` is for one whose binned form is cached instead."""
+        plain = super().preprocess
+        if keep and self.trial and any(X is frame for frame in self.trial.frames):
+            return self.cached(("preprocess", id(X)), lambda: plain(X, **kwargs))
+        return plain(X, **kwargs)
+
+    def _preprocess_set_features(self, X: pd.DataFrame, feature_metadata: Any = None) -> None:
+        plain = super()._preprocess_set_features
+        self.cached("features", lambda: plain(X, feature_metadata))
+
+    def _validate_fit_memory_usage(self, **kwargs: Any) -> Any:
+        # Ray reserves and watches a trial's memory. What else runs on the node must not decide it.
+        return (None, None) if self.trial else super()._validate_fit_memory_usage(**kwargs)
+
+    def _preprocess_fit_args(self, **kwargs: Any) -> dict[str, Any]:
+        kwargs = super()._preprocess_fit_args(**kwargs)
+        if self.problem_type == "regression" or kwargs.get("y") is None:
+            return kwargs
+        X, y, weights = kwargs["X"], kwargs["y"], kwargs.get("sample_weight")
+        if self.balanced:
+            weights = compute_sample_weight("balanced", y)
+        # A rare class may be absent from a fold. One all but weightless row keeps its column.
+        if len(absent := np.flatnonzero(np.bincount(y, minlength=self.num_classes) == 0)):
+            weights = np.ones(len(y)) if weights is None else weights
+            weights = np.concatenate([weights, np.full(len(absent), 1e-3)])
+            X = pd.concat([X, X.iloc[[0] * len(absent)]], ignore_index=True)
+            y = pd.concat([y, pd.Series(absent, dtype=y.dtype)], ignore_index=True)
+        return {**kwargs, "X": X, "y": y, "sample_weight": weights}
+
+    @property
+    def balanced(self) -> bool:
+        return bool(self.params_aux.get("balance_classes"))
+
+    @property
+    def stops_early(self) -> bool:
+        return self.params_aux.get("early_stop", "adaptive") is not None
+
+    def monotone(self, columns: list[str]) -> list[int]:
+        """Return each column's monotone direction, or nothing if there are no constraints."""
+        directions = self.params_aux.get("monotone")
+        return [directions.get(column, 0) for column in columns] if directions else []
+
+    def prediction_threads(self, all_cores: int) -> int:
+        """Return a trial's threads, or else the library's own code for all cores."""
+        return self.trial.threads if self.trial else all_cores
+
+    def start_stopper(self, rows: int, time_limit: float | None, min_delta: float = 0) -> Stopper:
+        rule = self.params_aux.get("early_stop", "adaptive")
+        if isinstance(rule, str | tuple | list):
+            rule = get_early_stopping_rounds(num_rows_train=rows, strategy=rule)
+        if rule is None:
+            patience = NoES()
+        else:
+            patience = SimpleES(rule) if isinstance(rule, int) else rule[0](**rule[1])
+        deadline = math.inf if time_limit is None else time.monotonic() + time_limit
+        stopper = Stopper(patience, deadline, self.trial.screen if self.trial else None, min_delta)
+        if self.trial:
+            self.stopper = stopper
+        return stopper
+
+    def terms(self) -> dict[str, pd.DataFrame]:
+        """Return the tables that spell out a glass-box model, by file name."""
+        return {}
+
+    def _ag_params(self) -> set[str]:
+        return super()._ag_params() | {"balance_classes", "monotone", "early_stop"}
+
+    def _more_tags(self) -> dict[str, Any]:
+        return {"can_refit_full": True}

@@ -1,0 +1,90 @@
+"""LightGBM, trained round by round on a binned dataset that trials share."""
+
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+from autogluon.tabular.models import LGBModel
+from autogluon.tabular.models.lgb.hyperparameters.parameters import (
+    DEFAULT_NUM_BOOST_ROUND,
+    get_lgb_objective,
+)
+
+from ml4ray.models.family import Family
+
+
+class LightGBM(Family, LGBModel):
+    stops_on_time = True
+    threaded = True
+
+    def _fit(
+        self,
+        X: pd.DataFrame,
+        y: pd.Series,
+        X_val: pd.DataFrame | None = None,
+        y_val: pd.Series | None = None,
+        time_limit: float | None = None,
+        num_cpus: int = 0,
+        sample_weight: np.ndarray | None = None,
+        sample_weight_val: np.ndarray | None = None,
+        **kwargs: Any,
+    ) -> None:
+        stopper = self.start_stopper(len(X), time_limit)
+        metric, _ = self._get_stopping_metric_internal()
+        native = isinstance(metric, str)
+        params = {
+            "objective": get_lgb_objective(self.problem_type),
+            "metric": metric if native else "None",
+            "num_class": self.num_classes if self.problem_type == "multiclass" else 1,
+            "verbose": -1,
+            "feature_pre_filter": False,
+            # Left to itself, LightGBM picks a layout by timing both, and they round differently.
+            "force_col_wise": True,
+            "deterministic": True,
+            **self._get_model_params(),
+            "num_threads": num_cpus,
+        }
+        rounds = params.pop("num_boost_round", DEFAULT_NUM_BOOST_ROUND)
+        binning = lgb.Dataset(None, params=params).get_params()
+
+        def bin_rows() -> tuple[lgb.Dataset, lgb.Dataset | None]:
+            options = {**binning, "verbose": -1, "num_threads": num_cpus, "seed": params["seed"]}
+            frame = self.preprocess(X, y=y, is_train=True, keep=False)
+            train = lgb.Dataset(frame, y, weight=sample_weight, params=options).construct()
+            if X_val is None or not self.stops_early:
+                return train, None
+            val = train.create_valid(
+                self.preprocess(X_val), y_val, sample_weight_val, params=options
+            )
+            return train, val.construct()
+
+        train, val = self.cached(("bins", repr(binning), self.balanced, self.stops_early), bin_rows)
+        if directions := self.monotone(self._source_columns()):
+            params["monotone_constraints"] = directions
+        booster = lgb.Booster(params, train)
+        if val is not None:
+            booster.add_valid(val, "val")
+        for _ in range(rounds):
+            booster.update()
+            loss = None
+            if val is not None:
+                _, _, score, higher_is_better = booster.eval_valid(None if native else metric)[0][
+                    :4
+                ]
+                loss = -score if higher_is_better else score
+            if stopper.stop_after(loss):
+                break
+        booster.best_iteration = stopper.rounds
+        if self.trial is None:
+            booster.model_from_string(booster.model_to_string())  # sheds the rounds past the best
+        self.model = booster.free_dataset()
+        self.params_trained["num_boost_round"] = stopper.rounds
+
+    def _source_columns(self) -> list[str]:
+        """The booster's columns, under the names that they had before AutoGluon cleaned them."""
+        source = {clean: name for name, clean in (self._features_internal_map or {}).items()}
+        return [source.get(name, name) for name in self._features_internal]
+
+    def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
+        return super()._predict_proba(X, **{**kwargs, "num_cpus": self.prediction_threads(0)})

@@ -1,0 +1,44 @@
+"""RuleFit from imodels, with probabilities that match its log-odds."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from imodels import RuleFitClassifier, RuleFitRegressor
+from scipy.special import expit
+
+from ml4ray.models.encoding import NumericFamily
+
+
+class RuleFit(NumericFamily):
+    ag_key = "ML4RAY_RULEFIT"
+    ag_name = "RuleFit"
+    seed_name = "random_state"
+    _supported_problem_types = ["binary", "regression"]
+
+    def _fit(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> None:
+        estimator = RuleFitRegressor if self.problem_type == "regression" else RuleFitClassifier
+        # With cv, imodels picks the penalty by accuracy, so a rare class gets an empty model.
+        self.model = estimator(**{"cv": False, **self._get_model_params()})
+        self.model.fit(self.preprocess(X, is_train=True), y.to_numpy())
+
+    def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
+        # imodels' predict_proba gives sigmoid(2s - 1) for the log-odds s.
+        score = self.model._predict_continuous_output(self.preprocess(X, **kwargs))
+        return score if self.problem_type == "regression" else expit(score)
+
+    def terms(self) -> dict[str, pd.DataFrame]:
+        """The rules and linear terms that were kept, with what each adds to the score."""
+        columns = self.matrix_columns()
+        names = [
+            feature if pd.isna(level) else f"[{feature} = {level}]"
+            for feature, level in zip(columns["feature"], columns["level"], strict=True)
+        ]
+        rules = self.model._get_rules(exclude_zero_coef=True).rename(
+            columns={"coef": "coefficient"}
+        )
+        rules["rule"] = [re.sub(r"X_?(\d+)", lambda m: names[int(m[1])], r) for r in rules["rule"]]
+        intercept = {"rule": ["(intercept)"], "coefficient": np.atleast_1d(self.model.intercept)}
+        ranked = rules.sort_values("importance", ascending=False)
+        return {"rules.csv": pd.concat([pd.DataFrame(intercept), ranked], ignore_index=True)}

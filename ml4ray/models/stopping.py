@@ -1,0 +1,57 @@
+"""When a booster stops adding rounds."""
+
+import math
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Literal
+
+from autogluon.core.utils.early_stopping import AbstractES, AdaptiveES
+
+from ml4ray.models.screen import Screen
+
+Ending = Literal["converged", "hopeless", "clock"]
+FIRST_VERDICT_ROUND = 24
+# Asked after every round, so that a cancelled run does not wait for its fits to converge.
+HALTED: ContextVar[Callable[[], bool]] = ContextVar("halted", default=lambda: False)
+
+
+class Stopper:
+    """AutoGluon's patience, a deadline, and for a screen the limits on hopeless fits."""
+
+    def __init__(
+        self, patience: AbstractES, deadline: float, screen: Screen | None, min_delta: float = 0
+    ) -> None:
+        self._patience = AdaptiveES(adaptive_rate=0.2, adaptive_offset=15) if screen else patience
+        self._deadline = deadline
+        self._halted = HALTED.get()
+        self._screen = screen
+        self._min_delta = min_delta
+        self._best_so_far: list[float] = []
+        self.loss = math.inf
+        self.rounds = 0  # up to and including the best one
+        self.ending: Ending = "converged"
+
+    def stop_after(self, loss: float | None) -> bool:
+        """Take a round's validation loss, or None if nothing validates, and say whether to stop."""
+        done = len(self._best_so_far) + 1
+        improved = loss is None or done == 1 or loss < self.loss - self._min_delta
+        if improved:
+            self.rounds, self.loss = done, math.inf if loss is None else loss
+        self._best_so_far.append(self.loss)
+        if self._patience.update(cur_round=done - 1, is_best=improved):
+            return True
+        if self._screen and self._is_hopeless(self._screen, done):
+            self.ending = "hopeless"
+        elif time.monotonic() >= self._deadline or self._halted():
+            self.ending = "clock"
+        return self.ending != "converged"
+
+    def _is_hopeless(self, screen: Screen, done: int) -> bool:
+        if screen.max_rounds is not None and done >= screen.max_rounds:
+            return True
+        if screen.loss_to_beat is None or done < FIRST_VERDICT_ROUND:
+            return False
+        # Learning curves flatten: all later rounds seldom gain more than the last half did.
+        recent_gain = self._best_so_far[done // 2 - 1] - self.loss
+        return self.loss - recent_gain > screen.loss_to_beat

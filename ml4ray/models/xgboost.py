@@ -1,0 +1,75 @@
+"""XGBoost, trained round by round on a quantised matrix that trials share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost as xgb
+from autogluon.tabular.models import XGBoostModel
+
+from ml4ray.models.family import Family
+
+MIN_DELTA = 2e-6  # AutoGluon's, for a loss that creeps towards zero
+
+
+class XGBoost(Family, XGBoostModel):
+    stops_on_time = True
+    threaded = True
+    shapes_preprocessing = ("proc.", "enable_categorical", "max_bin")
+
+    def _fit(
+        self,
+        X: pd.DataFrame,
+        y: pd.Series,
+        X_val: pd.DataFrame | None = None,
+        y_val: pd.Series | None = None,
+        time_limit: float | None = None,
+        num_cpus: int = 0,
+        sample_weight: np.ndarray | None = None,
+        **kwargs: Any,
+    ) -> None:
+        stopper = self.start_stopper(len(X), time_limit, MIN_DELTA)
+        params = {"tree_method": "hist", **self._get_model_params(), "n_jobs": num_cpus}
+        rounds, levels = params.pop("n_estimators"), params.pop("proc.max_category_levels")
+        self._ohe = not params.pop("enable_categorical", False)
+        metric = self.get_eval_metric()
+        if isinstance(metric, str):
+            params["eval_metric"] = metric
+
+        def bin_rows() -> tuple[xgb.DMatrix, xgb.DMatrix | None]:
+            options = {"nthread": num_cpus, "enable_categorical": not self._ohe}
+            matrix = self.preprocess(X, y=y, is_train=True, max_category_levels=levels, keep=False)
+            train = xgb.QuantileDMatrix(
+                matrix, y, weight=sample_weight, max_bin=params.get("max_bin"), **options
+            )
+            if X_val is None or not self.stops_early:
+                return train, None
+            return train, xgb.DMatrix(self.preprocess(X_val), y_val, **options)
+
+        train, val = self.cached(("bins", self.balanced, self.stops_early), bin_rows)
+        columns = self._ohe_generator.get_feature_names() if self._ohe else self._features_internal
+        if directions := self.monotone(columns):
+            params["monotone_constraints"] = tuple(directions)
+        booster = xgb.Booster(params, [train] if val is None else [train, val])
+        for number in range(rounds):
+            booster.update(train, number)
+            if stopper.stop_after(None if val is None else _loss(booster, val, metric)):
+                break
+        self.model = booster[: stopper.rounds]
+        self.params_trained["n_estimators"] = stopper.rounds
+
+    def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> Any:
+        matrix = super()._preprocess(X if self._ohe else X.copy(), **kwargs)
+        # In a sparse matrix a zero is a missing value, which no constraint orders.
+        return matrix.toarray() if self._ohe and self.params_aux.get("monotone") else matrix
+
+    def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
+        self.model.set_param("nthread", self.prediction_threads(0))
+        return self.model.inplace_predict(self.preprocess(X, **kwargs), validate_features=False)
+
+
+def _loss(booster: xgb.Booster, val: xgb.DMatrix, metric: Any) -> float:
+    if not isinstance(metric, str):
+        return metric(val.get_label(), booster.predict(val))
+    score = float(booster.eval(val).rpartition(":")[2])
+    return -score if metric == "auc" else score

@@ -1,0 +1,113 @@
+"""A run's stages, in order."""
+
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ml4ray.config import Ml4Config
+from ml4ray.data.locations import Location
+from ml4ray.engine.problem import Problem
+from ml4ray.events import Observer
+from ml4ray.quiet import quiet
+from ml4ray.report.search_report import search_warnings
+from ml4ray.runs import folder
+from ml4ray.runs.journal import Journal
+from ml4ray.runs.run import Run
+from ml4ray.search.records import Winner
+from ml4ray.stages import preparing
+from ml4ray.stages.searching import search
+
+
+def fit_pipeline(
+    data: Any,
+    label: str,
+    config: Ml4Config | None = None,
+    path: Location | None = None,
+    *,
+    test: Any = None,
+    address: str | None = None,
+    overwrite: bool = False,
+    on_event: Observer | None = None,
+    cancel: threading.Event | None = None,
+    winners: Mapping[str, dict[str, Any]] | None = None,
+    started: float | None = None,
+) -> Run:
+    """Search, fit and evaluate a model for `label`, and write the run to `path`.
+
+    >>> run = fit_pipeline("train.csv", "y", Ml4Config.preset("tuned_ensemble"), "runs/a")
+
+    `data` and `test` are paths, URIs or tables. Calling again with the same question continues
+    the run in `path`. Without a path, the run's files go when the returned object does. Setting
+    `cancel` raises Cancelled. `winners` gives specs their hyperparameters where nothing is
+    searched, and `started` is the time.time() from which the time limit counts.
+    """
+    started = started or time.time()
+    config = (config or Ml4Config()).model_copy(deep=True)
+    with quiet(), _scratch(kept=path is None) as scratch:
+        store = folder.open_for_writing(scratch / "run" if path is None else path)
+        problem = Problem.of(data, label, config, test)
+        question = preparing.question_of(problem)
+        fingerprints = preparing.fingerprints_of(problem, question, winners)
+        with folder.claim(store, question, overwrite=overwrite) as claim:
+            journal = Journal(claim, started, on_event, cancel)
+            if claim.has_published(fingerprints):
+                journal.note("This run had already finished. --overwrite would repeat it.")
+            else:
+                _run_stages(
+                    problem, fingerprints, winners or {}, journal, address, scratch / "bundle"
+                )
+        run = Run(store)
+        run.delete_with_self(scratch)
+    return run
+
+
+def _run_stages(
+    problem: Problem,
+    fingerprints: Mapping[str, str],
+    given: Mapping[str, dict[str, Any]],
+    journal: Journal,
+    address: str | None,
+    bundle: Path,
+) -> None:
+    with ThreadPoolExecutor(1) as background:
+        with journal.stage("prepare"):
+            preparing.announce(problem, journal)
+            generated = background.submit(preparing.generate_features, problem)
+        searched = search(problem, generated, journal, address)
+        features = generated.result()[0]
+        del generated
+    preparing.report_unused(problem, features, journal)
+    trials = {spec.name: spec.trials(problem.config.hpo.num_trials) for spec in problem.searched}
+    for warning in search_warnings(searched.outcomes, trials):
+        journal.warn(warning)
+    winners = {
+        name: Winner(given.get(name) or space.defaults()) for name, space in problem.spaces.items()
+    }
+    winners |= {
+        name: outcome.winner for name, outcome in searched.outcomes.items() if outcome.winner
+    }
+
+    # These import AutoGluon, which the background thread has done by now.
+    from ml4ray.stages.fitting import fit_winners
+    from ml4ray.stages.publishing import publish
+
+    fitted = fit_winners(problem, features, winners, journal, bundle / "predictor")
+    publish(problem, searched, winners, fitted, fingerprints, journal, bundle)
+
+
+@contextmanager
+def _scratch(*, kept: bool) -> Iterator[Path]:
+    scratch = Path(tempfile.mkdtemp(prefix="ml4ray-"))
+    try:
+        yield scratch
+    except BaseException:
+        kept = False
+        raise
+    finally:
+        shutil.rmtree(scratch / "bundle" if kept else scratch, ignore_errors=True)

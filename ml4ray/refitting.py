@@ -1,0 +1,40 @@
+"""An earlier run's winners, fitted on new data with no search."""
+
+from typing import Any
+
+from ml4ray.config import Ml4Config
+from ml4ray.config.presets import with_settings
+from ml4ray.data.locations import Location
+from ml4ray.errors import InputError
+from ml4ray.pipeline import fit_pipeline
+from ml4ray.runs.run import Run
+
+
+def refit(
+    run: Run,
+    data: Any,
+    path: Location | None = None,
+    *,
+    settings: list[str] | None = None,
+    **options: Any,
+) -> Run:
+    """Fit `run`'s winners on `data`, keeping its problem type and its positive class.
+
+    `settings` are KEY=VALUE changes to its config, and `options` are those of `fit_pipeline`.
+    """
+    if run.config.hpo.provider == "autogluon":
+        raise InputError(
+            "AutoGluon's own search keeps no winners to refit. Run `ml4ray fit` again."
+        )
+    values = run.config.to_dict() | {
+        "problem_type": run.problem_type,
+        "positive_class": run.positive_class,
+    }
+    values["hpo"]["provider"] = "none"
+    # A column must not turn from codes into numbers because this month's all look like numbers.
+    kinds = {column["name"]: column["kind"] for column in run.record["schema"]["columns"]}
+    values["data"]["categorical"] = [name for name, kind in kinds.items() if kind == "category"]
+    config = Ml4Config.from_dict(with_settings(values, settings or []))
+    if run.record["custom_metric"] and config.eval_metric == run.config.eval_metric:
+        config.eval_metric = run.predictor.eval_metric
+    return fit_pipeline(data, run.label, config, path, winners=run.winners, **options)

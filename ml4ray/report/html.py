@@ -1,0 +1,63 @@
+"""report.html: one file that opens offline."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, StrictUndefined
+
+from ml4ray.engine.evaluation import Scored
+from ml4ray.report import charts, summary
+from ml4ray.report.text import duration, number
+from ml4ray.search.records import Outcome, Result
+from ml4ray.search.space import Space
+
+
+def render_report(
+    record: dict[str, Any],
+    composition: dict[str, Any],
+    leaderboard: pd.DataFrame,
+    studies: Sequence[tuple[Space, Outcome]],
+    results: Sequence[Result],
+    scored: Scored,
+) -> str:
+    sign, metric = scored.metric.sign, scored.metric.name
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "number": number,
+        "duration": duration,
+        "natural": lambda score: number(None if pd.isna(score) else sign * score),
+        "state": summary.family_state,
+        "trials": summary.family_trials,
+        "verdict": summary.gain_verdict,
+    }
+    page = environment.from_string(
+        files("ml4ray.report").joinpath("report.html.jinja").read_text("utf-8")
+    )
+    classified = bool(scored.target.classes)
+    return page.render(
+        run=record,
+        composition=composition,
+        search=composition["search"],
+        search_state=summary.search_state(composition["search"]),
+        leaderboard=leaderboard.to_dict("records"),
+        studies={
+            space.spec.name: [
+                charts.history(outcome, sign, metric),
+                charts.parameter_importance(space, outcome),
+            ]
+            for space, outcome in studies
+        },
+        timeline=charts.timeline(results),
+        budget=charts.budget(composition["search"]["families"]),
+        errors=[charts.calibration(scored), charts.confusion(scored)]
+        if classified
+        else charts.residuals(scored),
+        importance=charts.bars(
+            record["feature_importance"], f"{metric} lost when the column is shuffled"
+        ),
+        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
+    )

@@ -1,0 +1,72 @@
+"""A run in a dozen lines: what `fit` ends with and `show` prints."""
+
+from typing import Any
+
+from ml4ray.report.text import duration, number, table
+
+
+def score_line(summary: dict[str, Any]) -> str:
+    interval = summary["interval"]
+    around = f" (95% interval {number(interval[0])} to {number(interval[1])})" if interval else ""
+    return f"{summary['metric']} {number(summary['value'])}{around} on {summary['rows']:,} rows"
+
+
+def search_state(search: dict[str, Any]) -> str | None:
+    """Say why there are no studies to show, if there are none."""
+    if search["refusal"]:
+        return f"The search could not run: {search['refusal']}. Every model has its defaults."
+    return {
+        "none": "No search ran: every model has its default or given parameters.",
+        "autogluon": "AutoGluon searched inside its own fit; its trials are on the leaderboard.",
+    }.get(search["provider"])
+
+
+def family_state(family: dict[str, Any]) -> str:
+    if not family["has_space"]:
+        return "no search space: defaults"
+    if family["best_value"] is None:
+        return "no usable trial: defaults"
+    return (
+        "defaults, not beaten" if family["best_trial"] is None else f"trial {family['best_trial']}"
+    )
+
+
+def family_trials(family: dict[str, Any]) -> str:
+    ran = sum(family[f"trials_{state}"] for state in ("completed", "pruned", "failed"))
+    reason = "time" if family["stopped_by_budget"] else family["stop_reason"]
+    return f"{ran}/{family['trials_requested']}" + (f" ({reason})" if reason else "")
+
+
+def gain_verdict(family: dict[str, Any]) -> str:
+    """Say whether tuning beat the defaults on rows that the search never saw."""
+    gain = family["holdout_gain"]
+    if family["best_trial"] is None:
+        return "no gain: the defaults ship"
+    if gain is None:
+        return "not measured"
+    change = gain["tuned"] - gain["default"]
+    size = f"{abs(change) / abs(gain['default']):.1%}" if gain["default"] else number(abs(change))
+    clear = gain["margin"] is not None and abs(change) > gain["margin"]
+    return f"{size} {'better' if change > 0 else 'worse'}{'' if clear else ', within noise'}"
+
+
+def summary_lines(record: dict[str, Any], search: dict[str, Any], path: str) -> list[str]:
+    if state := search_state(search):
+        lines = [state]
+    else:
+        rows = [
+            (f["spec"], family_trials(f), family_state(f), gain_verdict(f))
+            for f in search["families"]
+        ]
+        lines = [f"Search, {duration(search['elapsed_seconds'])}:"]
+        lines += table([("Spec", "Trials", "Winner", "Against the defaults, held out"), *rows])
+    held_out = record["held_out"]
+    kind = "Held-out" if held_out["kind"] == "holdout" else "Out-of-fold (optimistic)"
+    lines.append(f"{kind} {score_line(held_out)}; a constant scores {number(held_out['constant'])}")
+    if record["test"]:
+        lines.append(f"Test {score_line(record['test'])}")
+    lines.append(
+        f"Model: {record['best_model']}, {record['inference_seconds_per_row'] * 1e6:.3g} microseconds a row"
+    )
+    lines += [f"Warning: {warning}" for warning in record["warnings"]]
+    return [*lines, f"Run: {path} ({duration(record['seconds'])}). Open its report.html for more."]

@@ -1,0 +1,1 @@
+"""The run folder: its layout, lease, log and fingerprints."""

@@ -1,0 +1,90 @@
+"""A run's clock, and the one place that its events go through."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ml4ray.errors import Cancelled
+from ml4ray.events import Event, Kind, Observer
+from ml4ray.runs.folder import STOP, Claim
+from ml4ray.search.records import Result
+
+STOP_POLL_SECONDS = 2
+
+
+class Journal:
+    """Time that earlier attempts spent on the search is charged. Downtime is not."""
+
+    def __init__(
+        self,
+        claim: Claim,
+        started: float,
+        observer: Observer | None,
+        cancel: threading.Event | None,
+    ) -> None:
+        self.claim = claim
+        self._observer = observer
+        self._cancel = cancel or threading.Event()
+        spent = (r["at"] for r in claim.history if r["kind"] in ("result", "progress"))
+        self.origin = started - max(spent, default=0)
+        self.stages: dict[str, dict[str, Any]] = {}
+        self.warnings: list[str] = []
+        self.notes: list[str] = []
+        self.results = [Result.from_dict(r) for r in claim.history if r["kind"] == "result"]
+        self._stop = False
+        self._polled = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return time.time() - self.origin
+
+    def cancelled(self) -> bool:
+        return self._cancel.is_set()
+
+    def check(self) -> None:
+        """Raise if the run was cancelled, or has lost its folder."""
+        if self.cancelled():
+            raise Cancelled
+        self.claim.lease.check()
+
+    def stop_requested(self) -> bool:
+        if time.monotonic() - self._polled > STOP_POLL_SECONDS:
+            self._polled = time.monotonic()
+            self._stop = self._stop or self.claim.store.is_file(STOP)
+        return self._stop
+
+    def emit(self, kind: Kind, *, logged: bool = True, **data: Any) -> None:
+        event = Event(kind, self.seconds, data)
+        if logged:
+            self.claim.log.append({"kind": kind, "at": event.seconds, **data})
+        if self._observer:
+            self._observer(event)
+
+    def record(self, result: Result) -> None:
+        self.results.append(result)
+        self.claim.log.append({"kind": "result", "at": self.seconds, **result.to_dict()})
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        self.emit("warning", message=message)
+
+    def note(self, message: str) -> None:
+        self.notes.append(message)
+        self.emit("note", message=message)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self.check()
+        start = self.seconds
+        self.emit("stage", name=name, status="started")
+        self.claim.log.flush()
+        yield
+        self.check()
+        self.stages[name] = {"status": "finished", "seconds": round(self.seconds - start, 3)}
+        self.emit("stage", name=name, **self.stages[name])
+
+    def skip(self, name: str, reason: str) -> None:
+        self.stages[name] = {"status": "skipped", "reason": reason}
+        self.emit("stage", name=name, **self.stages[name])

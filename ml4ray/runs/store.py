@@ -1,0 +1,101 @@
+"""Files under one local path or URI. A reader sees a file whole, or not at all."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pyarrow import fs
+
+from ml4ray.data.locations import Location, locate
+from ml4ray.errors import RunError
+
+PARTIAL = ".partial-"
+
+
+class Store:
+    def __init__(self, location: Location) -> None:
+        self._fs, self._root = locate(location)
+        self.local = Path(self._root) if isinstance(self._fs, fs.LocalFileSystem) else None
+        self.location = str(self.local or location).rstrip("/")
+
+    def names(self, folder: str = "") -> list[str]:
+        """Return what is directly in a folder, sorted. A missing folder is empty."""
+        with self._explained("list", folder):
+            found = self._fs.get_file_info(
+                fs.FileSelector(self._path(folder), allow_not_found=True)
+            )
+        return sorted(info.base_name for info in found if not info.base_name.startswith(PARTIAL))
+
+    def is_file(self, name: str = "") -> bool:
+        with self._explained("read", name):
+            return self._fs.get_file_info(self._path(name)).is_file
+
+    def read(self, name: str) -> bytes | None:
+        with self._explained("read", name), suppress(FileNotFoundError, NotADirectoryError):
+            return self._fs.open_input_stream(self._path(name), compression=None).readall()
+        return None
+
+    def read_json(self, name: str) -> Any:
+        """Return a JSON file's value, or None if there is no such file or it is no JSON."""
+        with suppress(ValueError):
+            return json.loads(self.read(name) or b"")
+        return None
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._explained("write", name):
+            if self.local is None:
+                with self._fs.open_output_stream(self._path(name), compression=None) as stream:
+                    stream.write(content)
+                return
+            target = self.local / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            partial = target.with_name(PARTIAL + uuid.uuid4().hex)
+            try:
+                with partial.open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(target)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def write_json(self, name: str, value: Any) -> None:
+        self.write(name, json.dumps(value, indent=2).encode() + b"\n")
+
+    def remove(self, name: str) -> None:
+        with self._explained("remove", name), suppress(FileNotFoundError):
+            (self._fs.delete_file if self.is_file(name) else self._fs.delete_dir)(self._path(name))
+
+    def upload(self, source: Path, name: str) -> None:
+        """Copy a local file or folder in."""
+        with self._explained("write", name):
+            if self.local:
+                for folder in (source, *source.rglob("*")):
+                    if folder.is_dir():
+                        (self.local / name / folder.relative_to(source)).mkdir(
+                            parents=True, exist_ok=True
+                        )
+            fs.copy_files(str(source), self._path(name), fs.LocalFileSystem(), self._fs)
+
+    def download(self, name: str, target: Path) -> None:
+        with self._explained("read", name):
+            for info in self._fs.get_file_info(fs.FileSelector(self._path(name), recursive=True)):
+                if info.is_file:
+                    file = target / info.path.removeprefix(self._path(name) + "/")
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                    fs.copy_files(info.path, str(file), self._fs, fs.LocalFileSystem())
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}".rstrip("/")
+
+    @contextmanager
+    def _explained(self, action: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            reason = error.strerror or str(error).splitlines()[0]
+            raise RunError(f"Cannot {action} {self.location}/{name}: {reason}.") from None

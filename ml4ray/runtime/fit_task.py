@@ -1,0 +1,95 @@
+"""The Ray task that runs one fit, on any node."""
+
+import math
+import os
+import platform
+import sys
+import time
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Protocol
+
+import psutil
+import ray
+from threadpoolctl import ThreadpoolController
+
+from ml4ray.errors import RunError
+from ml4ray.search.records import Fit, Result, Score
+from ml4ray.versions import PACKAGES, package_versions
+
+
+class Evaluator(Protocol):
+    """Holds the data. It is put in the object store once, and each worker unpacks it once."""
+
+    def load(self, study: str) -> None:
+        """Import what the study's fits need."""
+
+    def evaluate(self, fit: Fit, seconds: float) -> Score: ...
+
+
+@dataclass(frozen=True)
+class Workload:
+    evaluator: Any  # its ObjectRef, which Ray does not fetch while it is inside another value
+    versions: tuple[tuple[str, str], ...]
+
+
+@lru_cache(maxsize=1)
+def _unpack(workload: Workload) -> Evaluator:
+    here, there = package_versions(), dict(workload.versions)
+    for package in PACKAGES:
+        if here.get(package) != there.get(package):
+            raise RunError(
+                f"The node {platform.node()} has {package} {here.get(package, 'missing')}, and the "
+                f"driver has {there.get(package, 'none')}. Give all nodes the same packages."
+            )
+    return ray.get(workload.evaluator)
+
+
+@lru_cache(maxsize=64)
+def _study_actor(name: str) -> Any:
+    return ray.get_actor(name)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding the pools is slow, so it is repeated only once more modules are loaded."""
+    return ThreadpoolController()
+
+
+def _private_peak() -> float:
+    """Return the most memory that this process has held, less what it shares with others."""
+    memory = psutil.Process().memory_info()
+    if sys.platform != "linux":
+        return memory.rss
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - memory.shared
+
+
+@ray.remote(max_retries=0)
+def run_fit(workload: Workload, fit: Fit, seconds: float, actor: str) -> tuple[Result, float]:
+    """Return the fit's result and the worker's peak memory. A model's error is a failed fit."""
+    arrived = time.monotonic()
+    evaluator = _unpack(workload)
+    evaluator.load(fit.study)
+    node = ray.get_runtime_context().get_node_id()
+    # Only from here may the fit be interrupted: a broken import would poison the worker.
+    _study_actor(actor).started.remote(fit.key, node)
+    started, begun = time.time(), time.monotonic()
+    os.environ["OMP_NUM_THREADS"] = str(fit.threads)
+    try:
+        with _thread_pools(len(sys.modules)).limit(limits=fit.threads), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            score = evaluator.evaluate(fit, seconds - (begun - arrived))
+    except MemoryError:
+        raise
+    except Exception as error:
+        score = Score(
+            "failed", error=f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
+        )
+    if score.value is not None and not math.isfinite(score.value):
+        score = Score("failed", error=f"The score was {score.value}.")
+    taken = time.monotonic() - begun
+    result = Result(fit.study, fit.key, fit.draws, score, started, taken, fit.threads, node[:8])
+    return result, _private_peak()

@@ -1,0 +1,97 @@
+"""Connecting to a cluster, or starting a Ray that talks to this machine only."""
+
+import logging
+import os
+import signal
+import site
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray._private import ray_constants
+
+from ml4ray.errors import RunError
+
+ON_HEAD = {"node:__internal_head__": 0.001}
+
+
+@contextmanager
+def ray_session(
+    address: str | None = None, *, cpus: int | None = None, dashboard: bool = False
+) -> Iterator[str | None]:
+    """Use the Ray that is connected, else the one at `address` or RAY_ADDRESS, else a new one.
+
+    Yields the address of the dashboard, if one was started.
+    """
+    url = None
+    if ray.is_initialized():
+        yield url
+        return
+    address = address or os.environ.get("RAY_ADDRESS")
+    with ExitStack() as stack:
+        if address and address != "local":
+            stack.callback(ray.shutdown)
+            try:
+                _init(address=address)
+            except (ConnectionError, ValueError) as error:
+                raise RunError(f"Cannot reach a Ray cluster at {address}: {error}") from None
+        else:
+            # Short, because Ray puts sockets in it, and their paths are limited to 107 bytes.
+            short = "/tmp" if len(tempfile.gettempdir()) > 20 else None
+            scratch = tempfile.TemporaryDirectory(
+                prefix="ray", dir=short, ignore_cleanup_errors=True
+            )
+            folder = stack.enter_context(scratch)
+            stack.callback(ray.shutdown)
+            with private_ray(Path(folder)):
+                url = _init(
+                    address="local", num_cpus=cpus, include_dashboard=dashboard, _temp_dir=folder
+                )
+        yield url
+
+
+def private_environment(folder: Path) -> Mapping[str, str]:
+    """Return the variables under which Ray's processes stay on loopback and ask nobody outside.
+
+    A head asks the cloud metadata addresses where it is, usage statistics or not, unless its home
+    folder holds a launcher file. So its home is `folder`, and the user's is left alone.
+    """
+    (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    return {
+        "HOME": str(folder),
+        "USERPROFILE": str(folder),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
+
+
+@contextmanager
+def private_ray(folder: Path) -> Iterator[None]:
+    """Make the Ray processes that start inside this block private to the machine."""
+    # Ray read the variable when it was imported, which may have been long before.
+    with (
+        patch.dict(os.environ, private_environment(folder)),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        yield
+
+
+def _init(**options: Any) -> str | None:
+    handler = signal.getsignal(signal.SIGTERM)
+    # Under `uv run`, Ray would upload the current folder and start workers through uv.
+    with (
+        patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")
+        context = ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
+    if threading.current_thread() is threading.main_thread() and handler is not None:
+        signal.signal(signal.SIGTERM, handler)
+    return context.dashboard_url

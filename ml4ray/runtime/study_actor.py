@@ -1,0 +1,182 @@
+"""The actor around one study."""
+
+import asyncio
+import math
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, Protocol
+
+import ray
+
+from ml4ray.runtime.fit_task import Workload
+from ml4ray.runtime.flights import Flight, Flights
+from ml4ray.search.ledger import Demand, Grant
+from ml4ray.search.records import Fit, FitKey, Outcome, Progress, Result, TrialRecord
+from ml4ray.search.study import Searcher
+
+POLL_SECONDS = 0.3
+# A fit is told to stop itself at the deadline. This long after, it is killed.
+GRACE_SECONDS = 1
+
+
+class Plan(Protocol):
+    """A picklable recipe for a study."""
+
+    @property
+    def name(self) -> str: ...
+    def build(self, history: Iterable[Result]) -> Searcher: ...
+
+
+@dataclass(frozen=True)
+class Limits:
+    deadline: float = math.inf  # by time.time()
+    max_cpus: int | None = None
+    fit_timeout: float = math.inf
+    fit_memory: float = 2**28  # bytes, until a peak has been measured
+    worker_wait: float = 900
+
+
+@dataclass(frozen=True)
+class Update:
+    """What happened in a study since the driver last asked."""
+
+    results: list[Result]
+    trials: list[TrialRecord]
+    progress: Progress
+    busy_cores: int
+    outcome: Outcome | None
+
+
+@ray.remote(num_cpus=0)
+class StudyActor:
+    """Turns the fits that its study wants into tasks, as the budget grants cores."""
+
+    def __init__(self, study: str, name: str) -> None:
+        self._title = study
+        self._name = name
+        self._wake = asyncio.Event()
+        self._ready = asyncio.Event()
+        self._done = asyncio.Event()
+        self._budget: Any = None
+        self._call: Any = None
+        self._declared: Demand | None = None
+        self._grant = Grant(0, "open", math.inf)
+        self._taken = self._returned = self._fits = self._reported = 0
+        self._used = 0.0
+        self._outbox: list[Result] = []
+        import ray.tune.search.optuna  # noqa: F401  (now, while the driver prepares the data)
+
+    def __repr__(self) -> str:
+        return f"StudyActor({self._title})"
+
+    async def run(
+        self, plan: Plan, workload: Workload, limits: Limits, history: Sequence[Result]
+    ) -> None:
+        """Replay `history`, then search. The call ends only with an error."""
+        self._study, self._limits = plan.build(history), limits
+        self._flights = Flights(
+            workload, self._name, limits.fit_memory, limits.fit_timeout, self._landed
+        )
+        self._used, self._fits = sum(result.core_seconds for result in history), len(history)
+        self._ready.set()
+        # This goes on until the driver kills the actor, as unwanted fits may outlast the study.
+        while True:
+            self._step()
+            if self._study.finished:
+                self._done.set()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._wake.wait()
+            self._wake.clear()
+
+    async def started(self, key: FitKey, node: str) -> None:
+        self._flights.started(key, node)
+        if not self._study.wants(key):
+            self._wake.set()
+
+    async def poll(self, budget: Any, wind_down: bool) -> Update:
+        """Return the news, after a moment. The driver names the budget anew, as it may change."""
+        if self._budget is None or budget != self._budget:
+            self._budget, self._declared = budget, None
+            self._wake.set()
+        await self._ready.wait()
+        if wind_down:
+            self._study.wind_down()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._done.wait(), POLL_SECONDS)
+        results, self._outbox = self._outbox, []
+        trials = [trial.record() for trial in self._study.told[self._reported :]]
+        self._reported += len(trials)
+        busy = sum(flight.fit.threads for flight in self._flights.flying.values() if flight.started)
+        outcome = self._study.outcome() if self._done.is_set() else None
+        return Update(results, trials, self._study.progress(), busy, outcome)
+
+    def _step(self) -> None:
+        study, flights = self._study, self._flights
+        if flights.error:
+            raise flights.error
+        left = self._limits.deadline - time.time()
+        if self._grant.phase == "closing" and study.closing_fits():
+            study.wind_down()
+        if left <= 0 and (not flights.flying or left < -GRACE_SECONDS):
+            flights.abandon()
+            study.close()
+        flights.police(study.wants)
+        waiting = self._waiting() if left > 0 else []
+        while waiting and self._grant.cores - self._taken >= waiting[0].threads:
+            self._taken += waiting[0].threads
+            flights.launch(waiting.pop(0), left)
+        if not waiting:  # cores granted for fits that are no longer wanted
+            self._returned += self._grant.cores - self._taken
+            self._taken = self._grant.cores
+        self._declare(waiting)
+
+    def _waiting(self) -> list[Fit]:
+        capacity, flying = self._flights.capacity, self._flights.flying
+        most = min(capacity.most_cpus or math.inf, self._limits.max_cpus or math.inf)
+        fits = (fit for fit in self._study.wanted() if fit.key not in flying)
+        # Enough to fill the cluster, so that a step costs the same however many trials are open.
+        enough = islice(fits, 2 * capacity.cpus + 2 if capacity.cpus else 64)
+        return [fit if fit.threads <= most else replace(fit, threads=int(most)) for fit in enough]
+
+    def _landed(self, flight: Flight, result: Result | None) -> None:
+        self._returned += flight.fit.threads
+        self._wake.set()
+        if result:
+            self._used += result.core_seconds
+            self._fits += 1
+            self._outbox.append(result)
+            self._study.record(result)
+
+    def _declare(self, waiting: list[Fit]) -> None:
+        demand = Demand(
+            self._name, self._taken, self._returned, tuple(fit.threads for fit in waiting)
+        )
+        if self._budget is None or demand == self._declared:
+            return
+        self._declared = demand
+        running = sum(f.seconds * f.fit.threads for f in self._flights.flying.values())
+        timed = math.isfinite(self._limits.deadline)
+        demand = replace(
+            demand,
+            used=self._used + running,
+            typical=self._used / max(1, self._fits),
+            closing=tuple(self._study.closing_fits()) if timed else (),
+        )
+        call = self._call = self._budget.lease.remote(self._title, demand, self._grant.cores)
+        asyncio.wrap_future(call.future()).add_done_callback(
+            lambda done: self._answered(call, done)
+        )
+
+    def _answered(self, call: Any, done: "asyncio.Future[Any]") -> None:
+        if done.exception():
+            return  # the driver starts a new budget, and names it in its next poll
+        grant, self._flights.capacity = done.result()
+        if grant.cores > self._grant.cores or call is self._call:
+            self._grant = replace(grant, cores=max(grant.cores, self._grant.cores))
+            if call is self._call:
+                self._declared = None  # always keep a call open, for the budget to answer
+            self._wake.set()

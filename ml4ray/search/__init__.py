@@ -1,0 +1,1 @@
+"""Studies, spaces and the budget ledger: plain Python that needs no running Ray."""

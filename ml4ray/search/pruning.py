@@ -1,0 +1,110 @@
+"""Pruners that judge a trial against what was known when it was asked, and nothing later."""
+
+import math
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import accumulate
+from statistics import fmean, median
+from typing import Protocol
+
+import optuna
+
+from ml4ray.search.study import Trial
+
+MEDIAN_STARTUP_TRIALS = 5
+HALVING_FACTOR = 3
+BRACKETS = 3
+
+
+class Pruner(Protocol):
+    def observe(self, trial: Trial) -> None:
+        """Take note of a trial as it is told."""
+
+    def arm(self, trial: Trial) -> None:
+        """Give a new trial its rule."""
+
+
+def make_pruner(name: str, folds: int, threshold: float | None = None) -> Pruner | None:
+    if name == "none" or folds < 2:
+        return None
+    return Wilcoxon(folds, threshold) if name == "wilcoxon" else BetweenFolds(Bars(name))
+
+
+class Wilcoxon:
+    """Optuna's signed-rank test of a trial's folds against the same folds of the best trial.
+
+    After k folds the smallest possible p is 2 ** -k, so the usual threshold of 0.1 saves at most
+    the last of five folds. The default here can fire halfway through.
+    """
+
+    def __init__(self, folds: int, threshold: float | None) -> None:
+        self._threshold = threshold or max(0.1, 1.04 * 2 ** -max(2, math.ceil(folds / 2)))
+        self._best = -math.inf
+        self._prune: Callable[[Sequence[float]], bool] | None = None
+
+    def observe(self, trial: Trial) -> None:
+        if trial.state == "complete" and trial.value > self._best:
+            self._best = trial.value
+            snapshot = optuna.create_study(direction="maximize")
+            snapshot.add_trial(_frozen(trial.values))
+            pruner = optuna.pruners.WilcoxonPruner(p_threshold=self._threshold)
+            self._prune = lambda values: pruner.prune(snapshot, _frozen(values))
+
+    def arm(self, trial: Trial) -> None:
+        trial.prune = self._prune
+        trial.sure_folds = max(2, math.floor(-math.log2(self._threshold)) + 1)
+
+
+def _frozen(values: Sequence[float]) -> optuna.trial.FrozenTrial:
+    return optuna.trial.create_trial(
+        value=fmean(values), intermediate_values=dict(enumerate(values))
+    )
+
+
+class Bars:
+    """The score that a trial must reach at each checkpoint, by the median or the Hyperband rule.
+
+    Median: that of the earlier trials that got there. Hyperband: trials take turns in three
+    brackets, which begin judging after 1, 3 and 9 checkpoints, and keep their best third.
+    """
+
+    def __init__(self, rule: str) -> None:
+        self._hyperband = rule == "hyperband"
+        self._seen: dict[tuple[int, Hashable], list[float]] = defaultdict(list)
+
+    def observe(self, number: int, scores: Iterable[tuple[Hashable, int, float]]) -> None:
+        """Take a trial's (checkpoint, how many checkpoints in it is, score)."""
+        bracket = self._bracket(number)
+        rungs = {HALVING_FACTOR**power for power in range(bracket, 10)}
+        for checkpoint, depth, score in scores:
+            if not self._hyperband or depth in rungs:
+                insort(self._seen[bracket, checkpoint], score)
+
+    def snapshot(self, number: int) -> dict[Hashable, float]:
+        enough = HALVING_FACTOR - 1 if self._hyperband else MEDIAN_STARTUP_TRIALS
+        return {
+            checkpoint: seen[-max(1, len(seen) // HALVING_FACTOR)]
+            if self._hyperband
+            else median(seen)
+            for (bracket, checkpoint), seen in self._seen.items()
+            if bracket == self._bracket(number) and len(seen) >= enough
+        }
+
+    def _bracket(self, number: int) -> int:
+        return number % BRACKETS if self._hyperband else 0
+
+
+class BetweenFolds:
+    """Holds the mean of a trial's first folds to a bar."""
+
+    def __init__(self, bars: Bars) -> None:
+        self._bars = bars
+
+    def observe(self, trial: Trial) -> None:
+        sums = enumerate(accumulate(trial.values), start=1)
+        self._bars.observe(trial.number, ((k, k, total / k) for k, total in sums))
+
+    def arm(self, trial: Trial) -> None:
+        if bar := self._bars.snapshot(trial.number):
+            trial.prune = lambda values: fmean(values) < bar.get(len(values), -math.inf)

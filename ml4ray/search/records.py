@@ -1,0 +1,119 @@
+"""The values that pass between a study, its fits, the log and the reports."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+# stopped: ended as hopeless, with a score that still ranks it.
+# pruned: ended by a pruner during the fit, which ends its trial.
+# cut: ended by the clock or a cancel, so it says nothing about the parameters.
+Status = Literal["ok", "stopped", "pruned", "failed", "cut"]
+State = Literal["complete", "pruned", "failed"]
+
+
+class FitKey(NamedTuple):
+    stage: str  # "trial", "confirm" for a finalist's full fit, or "baseline" for the defaults
+    trial: int
+    fold: int
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One model to train and score."""
+
+    study: str
+    key: FitKey
+    draws: dict[str, Any]
+    params: dict[str, Any]
+    terms: Any = None  # for the evaluator: a screen, a pruning bar, a number of rows
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Score:
+    """What an evaluator makes of a fit. A higher value is better."""
+
+    status: Status
+    value: float | None = None
+    detail: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """A fit's score, and where and when it ran: one record of the log."""
+
+    study: str
+    key: FitKey
+    draws: dict[str, Any]
+    score: Score
+    started: float = 0
+    seconds: float = 0
+    threads: int = 1
+    node: str = ""
+
+    @property
+    def core_seconds(self) -> float:
+        return self.seconds * self.threads
+
+    def to_dict(self) -> dict[str, Any]:
+        rest = {k: v for k, v in vars(self).items() if k not in ("key", "score")}
+        return {**self.key._asdict(), **rest, **vars(self.score)}
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> "Result":
+        key = FitKey(record["stage"], record["trial"], record["fold"])
+        score = Score(record["status"], record["value"], record["detail"], record["error"])
+        timing = (record[name] for name in ("started", "seconds", "threads", "node"))
+        return cls(record["study"], key, record["draws"], score, *timing)
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    """A trial that has ended."""
+
+    number: int
+    draws: dict[str, Any]
+    state: State
+    value: float | None
+    fold_values: list[float | None]
+    started: float
+    seconds: float
+    guided: bool = False  # drawn by a sampler that had finished its start-up
+    screen_value: float | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int
+    total: int
+    best: float | None
+    phase: Literal["searching", "confirming", "done"]
+
+
+@dataclass(frozen=True)
+class Winner:
+    """The parameters to ship, or the defaults that they are measured against."""
+
+    params: dict[str, Any]
+    trial: int | None = None  # None for the defaults
+    value: float | None = None
+    core_seconds: float | None = None  # of one fit
+    holdout: list[float | None] | None = None  # its score on the holdout, then on each block of it
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a study ended."""
+
+    trials: list[TrialRecord]
+    stopped_early: str | None = None  # "patience" or "optimum"
+    stopped_by_budget: bool = False
+    winner: Winner | None = None
+    baseline: Winner | None = None
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> "Outcome":
+        winners = {k: record[k] and Winner(**record[k]) for k in ("winner", "baseline")}
+        trials = [TrialRecord(**trial) for trial in record["trials"]]
+        return cls(**{**record, **winners, "trials": trials})

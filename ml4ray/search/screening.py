@@ -1,0 +1,111 @@
+"""Acceleration: trials are cheap screens, and only the best few are fitted in full."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from statistics import fmean, median
+from typing import Any
+
+from jinja2 import TemplateError
+
+from ml4ray.models.screen import Screen
+from ml4ray.search.space import Space, evaluate
+from ml4ray.search.study import Strategy, Trial
+
+FINALISTS = 2
+MIN_SAMPLE_ROWS = 8000
+SAMPLE_SHARE = 1 / 8
+MAX_SCREEN_ROUNDS = 1000
+WORK_FACTOR = 2  # times the work of the best trial so far, or of a typical one
+
+
+@dataclass(frozen=True)
+class Screens:
+    """How one space's trials are made cheap: a high learning rate, and a sample of the rows."""
+
+    space: Space
+
+    @property
+    def rows(self) -> int:
+        rows = self.space.facts.rows
+        sample = max(MIN_SAMPLE_ROWS, int(rows * SAMPLE_SHARE))
+        return sample if sample < rows * 2 / 3 else rows
+
+    @property
+    def worthwhile(self) -> bool:
+        return self.space.spec.screening is not None or self.rows < self.space.facts.rows
+
+    @property
+    def cheap_space(self) -> Space:
+        screening = self.space.spec.screening
+        return self.space.pin(learning_rate=screening.rate) if screening else self.space
+
+    def full_draws(self, trial: Trial) -> dict[str, Any]:
+        """Return a finalist's draws, with the lowest learning rate that its rounds afford."""
+        screening = self.space.spec.screening
+        if screening is None:
+            return trial.draws
+        low, high = screening.ship_rate
+        rate = screening.rate * self._full_rounds(trial) / screening.ship_rounds
+        return {**trial.draws, "learning_rate": round(min(max(rate, low), high), 4)}
+
+    def full_cost(self, trial: Trial) -> float:
+        """Estimate the core-seconds of one full fit of a screened trial."""
+        cost = fmean(r.core_seconds for r in trial.results) * self.space.facts.rows / self.rows
+        if screening := self.space.spec.screening:
+            rate = self.full_draws(trial)["learning_rate"]
+            rounds = self._full_rounds(trial) * screening.rate / rate
+            cost *= (1.3 * rounds + 100) / (1.2 * _rounds(trial) + 15)
+        return cost
+
+    def round_cost(self, trial: Trial) -> float:
+        if screening := self.space.spec.screening:
+            # A user's space may lack a parameter that the expression uses.
+            with suppress(TemplateError, TypeError):
+                return evaluate(screening.round_cost, {**trial.params, "rows": self.rows})
+        return 1
+
+    def _full_rounds(self, trial: Trial) -> float:
+        return _rounds(trial) * (self.space.facts.rows / self.rows) ** 0.5
+
+
+def _rounds(trial: Trial) -> float:
+    return fmean(result.score.detail.get("rounds", 1) for result in trial.results)
+
+
+@dataclass
+class ScreeningStrategy:
+    """Gives another strategy's trials their terms, from the trials told before each was asked."""
+
+    inner: Strategy
+    screens: Screens
+    folds: int
+    total: int = 0
+    _best: Trial | None = None
+    _work: list[float] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.total = self.inner.total
+
+    def ask(self, number: int, told: int) -> Trial | None:
+        if trial := self.inner.ask(number, told):
+            trial.terms = [self._screen(trial, fold) for fold in range(self.folds)]
+        return trial
+
+    def tell(self, trial: Trial) -> None:
+        self.inner.tell(trial)
+        if trial.state == "complete":
+            self._work.append(self._work_of(trial))
+            if self._best is None or trial.value > self._best.value:
+                self._best = trial
+
+    def _work_of(self, trial: Trial) -> float:
+        return (1.2 * _rounds(trial) + 15) * self.screens.round_cost(trial)
+
+    def _screen(self, trial: Trial, fold: int) -> Screen:
+        if self.screens.space.spec.screening is None:
+            return Screen(self.screens.rows)
+        if self._best is None:
+            return Screen(self.screens.rows, MAX_SCREEN_ROUNDS)
+        allowed = WORK_FACTOR * max(self._work_of(self._best), median(self._work))
+        rounds = min(MAX_SCREEN_ROUNDS, max(5, int(allowed / self.screens.round_cost(trial))))
+        return Screen(self.screens.rows, rounds, self._best.results[fold].score.detail.get("loss"))

@@ -1,0 +1,240 @@
+"""A study as a pure function of its strategy and its results, in whatever order they arrive."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, Protocol
+
+from ml4ray.errors import RunError
+from ml4ray.search.records import Fit, FitKey, Outcome, Progress, Result, State, TrialRecord
+
+
+@dataclass
+class Trial:
+    """What a strategy proposes, and then what became of it."""
+
+    number: int
+    draws: dict[str, Any]
+    params: dict[str, Any]
+    guided: bool = False
+    stage: str = "trial"
+    terms: Sequence[Any] | None = None  # per fold
+    threads: int = 1
+    # Given the scores of the first folds, says whether to skip the rest.
+    prune: Callable[[Sequence[float]], bool] | None = None
+    sure_folds: int = 1  # the folds that `prune` cannot save
+    results: list[Result] = field(default_factory=list)  # in fold order, up to the verdict
+    state: State | None = None
+
+    @property
+    def values(self) -> list[float]:
+        return [r.score.value for r in self.results if r.score.value is not None]
+
+    @property
+    def value(self) -> float:
+        return fmean(self.values)
+
+    def record(self) -> TrialRecord:
+        assert self.state
+        return TrialRecord(
+            self.number,
+            self.draws,
+            self.state,
+            self.value if self.values and self.state != "failed" else None,
+            [result.score.value for result in self.results],
+            min(result.started for result in self.results),
+            sum(result.seconds for result in self.results),
+            self.guided,
+            error=self.results[-1].score.error,
+        )
+
+
+class Strategy(Protocol):
+    """Proposes trials and learns from them."""
+
+    total: int
+
+    def ask(self, number: int, told: int) -> Trial | None:
+        """Return trial `number`, or None if it must wait for more tells or there is no more."""
+
+    def tell(self, trial: Trial) -> None: ...
+
+
+class Searcher(Protocol):
+    """What the runtime needs of a study."""
+
+    told: list[Trial]
+
+    @property
+    def finished(self) -> bool: ...
+    def wanted(self) -> Iterator[Fit]: ...
+    def wants(self, key: FitKey) -> bool: ...
+    def record(self, result: Result) -> None: ...
+    def closing_fits(self) -> list[float]: ...
+    def wind_down(self) -> None: ...
+    def close(self) -> None: ...
+    def progress(self) -> Progress: ...
+    def outcome(self) -> Outcome: ...
+
+
+class Scoreboard:
+    """Open trials and their results. Folds count in order; those past a verdict are discarded."""
+
+    def __init__(self, study: str, folds: int, history: Iterable[Result] = ()) -> None:
+        self._study = study
+        self._folds = folds
+        self._open: dict[tuple[str, int], Trial] = {}
+        self._results: dict[FitKey, Result] = {}
+        self.cut: dict[FitKey, Result] = {}
+        for result in history:
+            self.record(result)
+
+    def open(self, trial: Trial) -> None:
+        self._open[trial.stage, trial.number] = trial
+        self._judge(trial)
+
+    def drop(self, stage: str | None = None) -> None:
+        """Give up on the open trials of one stage, or of all."""
+        self._open = {key: t for key, t in self._open.items() if stage not in (None, t.stage)}
+
+    @property
+    def idle(self) -> bool:
+        return not self._open
+
+    def record(self, result: Result) -> None:
+        if result.score.status == "cut":
+            self.cut[result.key] = result
+            return
+        self._results.setdefault(result.key, result)
+        if trial := self._open.get(result.key[:2]):
+            self._judge(trial)
+
+    def wants(self, key: FitKey) -> bool:
+        return key[:2] in self._open and key not in self._results
+
+    def wanted(self) -> Iterator[Fit]:
+        """Yield the missing fits, oldest trial first, and last those that pruning may discard."""
+        for sure in (True, False):
+            for trial in self._open.values():
+                edge = max(trial.sure_folds, len(trial.results) + 1) if trial.prune else self._folds
+                for fold in range(min(edge, self._folds)) if sure else range(edge, self._folds):
+                    key = FitKey(trial.stage, trial.number, fold)
+                    if key not in self._results:
+                        terms = trial.terms[fold] if trial.terms else None
+                        yield Fit(self._study, key, trial.draws, trial.params, terms, trial.threads)
+
+    def _judge(self, trial: Trial) -> None:
+        while trial.state is None:
+            result = self._results.get(FitKey(trial.stage, trial.number, len(trial.results)))
+            if result is None:
+                return
+            if result.draws != trial.draws:
+                raise RunError(
+                    f"Trial {trial.number} of {self._study} now draws other values than the log "
+                    "holds, so the search cannot be continued. Start again with --overwrite."
+                )
+            trial.results.append(result)
+            if result.score.status in ("failed", "pruned"):
+                trial.state = "failed" if result.score.status == "failed" else "pruned"
+            elif len(trial.results) == self._folds:
+                trial.state = "complete"
+            elif (
+                trial.prune and len(trial.results) >= trial.sure_folds and trial.prune(trial.values)
+            ):
+                trial.state = "pruned"
+        del self._open[trial.stage, trial.number]
+
+
+class Study:
+    """Asks a strategy for trials, and tells it their results strictly in trial order.
+
+    >>> while not study.finished:
+    ...     study.record(run(next(study.wanted())))
+
+    Building it with the results of an earlier attempt, in `board`, replays that attempt.
+    """
+
+    def __init__(
+        self,
+        strategy: Strategy,
+        board: Scoreboard,
+        *,
+        patience: int | None = None,
+        optimum: float | None = None,
+    ) -> None:
+        self._strategy = strategy
+        self._board = board
+        self._patience = patience
+        self._optimum = optimum
+        self._asked: list[Trial] = []
+        self._since_best = 0
+        self.told: list[Trial] = []
+        self.best: Trial | None = None
+        self.stopped_early: str | None = None
+        self.stopped_by_budget = False
+        self.finished = False
+        self._advance()
+
+    def wanted(self) -> Iterator[Fit]:
+        return self._board.wanted()
+
+    def wants(self, key: FitKey) -> bool:
+        return self._board.wants(key)
+
+    def record(self, result: Result) -> None:
+        self._board.record(result)
+        self._advance()
+
+    def closing_fits(self) -> list[float]:
+        """Return the core-seconds of each fit that would still be needed after `wind_down`."""
+        return []
+
+    def wind_down(self) -> None:
+        """End on the clock. Trials that finished behind an open one count too."""
+        if not self.finished:
+            self.told += [trial for trial in self._asked[len(self.told) :] if trial.state]
+            self.stopped_by_budget = True
+            self._finish()
+
+    close = wind_down
+
+    def progress(self) -> Progress:
+        phase = "done" if self.finished else "searching"
+        return Progress(len(self.told), self._strategy.total, self.best and self.best.value, phase)
+
+    def outcome(self) -> Outcome:
+        trials = [trial.record() for trial in self.told]
+        return Outcome(trials, self.stopped_early, self.stopped_by_budget)
+
+    def _advance(self) -> None:
+        # One tell at a time, with every ask that it allows in between: what a trial knows when
+        # it is asked then depends on its number alone.
+        while not self.finished:
+            while trial := self._strategy.ask(len(self._asked), len(self.told)):
+                self._asked.append(trial)
+                self._board.open(trial)
+            if len(self.told) == len(self._asked):
+                self._finish()
+            elif (due := self._asked[len(self.told)]).state:
+                self._tell(due)
+            else:
+                return
+
+    def _tell(self, trial: Trial) -> None:
+        self.told.append(trial)
+        self._strategy.tell(trial)
+        if trial.state != "complete":
+            return
+        self._since_best += 1
+        if self.best is None or trial.value > self.best.value:
+            self.best, self._since_best = trial, 0
+        if self._optimum is not None and trial.value >= self._optimum - 1e-12:
+            self.stopped_early = "optimum"
+        elif self._since_best == self._patience and len(self.told) < self._strategy.total:
+            self.stopped_early = "patience"
+        if self.stopped_early:
+            self._finish()
+
+    def _finish(self) -> None:
+        self.finished = True
+        self._board.drop("trial")

@@ -1,0 +1,141 @@
+"""The stages on the head: fit the winners, score them on the holdout, then refit."""
+
+import math
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+from autogluon.tabular import TabularPredictor
+from threadpoolctl import threadpool_limits
+
+from ml4ray.engine import evaluation
+from ml4ray.engine.diagnostics import feature_importance
+from ml4ray.engine.features import Features
+from ml4ray.engine.final_fit import FinalFit, failures
+from ml4ray.engine.problem import Problem
+from ml4ray.models.stopping import HALTED
+from ml4ray.runs.journal import Journal
+from ml4ray.search.ledger import fit_floor, wrap_up_reserve
+from ml4ray.search.records import Winner
+
+UNTIMED_REFIT_SHARE = 0.2
+IMPORTANCE_SHARE = 0.02  # of the run so far
+
+
+@dataclass(frozen=True)
+class Fitted:
+    predictor: TabularPredictor
+    evaluation: evaluation.Evaluation
+    importance: dict[str, float]
+    seconds_per_row: float
+    test: dict[str, Any] | None
+
+
+def fit_winners(
+    problem: Problem,
+    features: Features,
+    winners: Mapping[str, Winner],
+    journal: Journal,
+    path: Path,
+) -> Fitted:
+    over = threading.Event()
+    token = HALTED.set(lambda: over.is_set() or journal.cancelled())
+    try:
+        # With more BLAS threads, a linear model's coefficients would depend on the machine.
+        with threadpool_limits(1, "blas"):
+            return _fit_winners(problem, features, winners, journal, path)
+    finally:
+        over.set()  # ends the folds that an interrupt left running
+        HALTED.reset(token)
+
+
+def _fit_winners(
+    problem: Problem,
+    features: Features,
+    winners: Mapping[str, Winner],
+    journal: Journal,
+    path: Path,
+) -> Fitted:
+    config, dataset = problem.config, problem.dataset
+    cores = min(joblib.cpu_count(), config.execution.max_cpus or math.inf)
+    final = FinalFit(dataset, features, problem.metric, config, int(cores))
+    limit = config.engine.time_limit
+    end = limit - wrap_up_reserve(limit) if limit else math.inf
+
+    with journal.stage("ag_fit"):
+        predictor, refit = _fit(problem, final, winners, journal, end, path)
+    with journal.stage("evaluate"):
+        fastest = config.deployment.max_inference_seconds_per_row
+        if fastest:
+            evaluation.choose_fast_enough(predictor, dataset.rows.X, fastest, refit=refit)
+        evaluated = evaluation.evaluate(predictor, dataset, problem.metric, config.engine)
+        if not evaluated.scored.score() > evaluated.constant and not math.isnan(evaluated.constant):
+            journal.warn("The model does not beat a constant prediction on held-out rows.")
+        allowed = min(IMPORTANCE_SHARE * journal.seconds, end - journal.seconds)
+        importance = (
+            {}
+            if evaluated.out_of_fold
+            else feature_importance(predictor, evaluated.scored, allowed)
+        )
+
+    if refit and journal.seconds + final.refit_seconds(predictor) > end:
+        journal.warn("The time limit left no room for the refit.")
+        refit = False
+    if refit:
+        with journal.stage("refit"):
+            final.refit(predictor)
+    else:
+        journal.skip("refit", "time_limit" if config.engine.refit_full else "disabled_by_config")
+    evaluated.ship(predictor)
+
+    batch = evaluation.LATENCY_BATCH if fastest else min(1000, len(dataset.rows))
+    latency = evaluation.seconds_per_row(predictor, dataset.rows.X, predictor.model_best, batch)
+    if fastest and latency > fastest:
+        journal.warn(
+            f"The shipped model took {latency:.2g} s a row, over the limit of {fastest:g}."
+        )
+    test = problem.test and evaluation.score_test(
+        predictor, problem.test, dataset.target, problem.metric
+    )
+    return Fitted(predictor, evaluated, importance, latency, test.summary() if test else None)
+
+
+def _fit(
+    problem: Problem,
+    final: FinalFit,
+    winners: Mapping[str, Winner],
+    journal: Journal,
+    end: float,
+    path: Path,
+) -> tuple[TabularPredictor, bool]:
+    """Fit what the time affords, and say whether a refit is planned."""
+    geometry = wanted = problem.geometry
+    seconds = None
+    if limit := problem.config.engine.time_limit:
+        seconds = max(end - journal.seconds, fit_floor(limit))
+        costs = [winner.core_seconds for winner in winners.values()]
+        one_of_each = sum(cost or 0 for cost in costs)
+        geometry = wanted.within(
+            seconds, one_of_each, final.cores, must_bag=not len(problem.dataset.holdout)
+        )
+        reserve = geometry.refit_seconds(one_of_each, final.cores)
+        seconds -= max(reserve, 0 if all(costs) else geometry.refit * UNTIMED_REFIT_SHARE * seconds)
+        if cuts := geometry.cuts_from(wanted):
+            journal.warn(f"The time limit left no room for {' or '.join(cuts)}.")
+    # The best come first, as AutoGluon skips the last when time runs out.
+    scores = {name: -math.inf if w.value is None else w.value for name, w in winners.items()}
+    ranked = sorted(problem.specs, key=lambda spec: -scores[spec.name])
+    predictor = final.fit(
+        [(spec, winners[spec.name].params) for spec in ranked], geometry, seconds, path
+    )
+    journal.check()
+    failed, names = failures(predictor), predictor.model_names()
+    for name, reason in failed.items():
+        journal.warn(f"{name} is left out: {reason}.")
+    tried = {name.split("_")[0].split("/")[0] for name in (*names, *failed)}
+    if skipped := [spec.title for spec in ranked if spec.title not in tried]:
+        journal.warn(f"The time limit left no room for {' or '.join(skipped)}.")
+    return predictor, geometry.refit

@@ -1,0 +1,109 @@
+"""The last stage: assemble the run's files locally, then put them in the run folder."""
+
+import json
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ml4ray.engine import diagnostics
+from ml4ray.engine.problem import Problem
+from ml4ray.report.html import render_report
+from ml4ray.report.search_report import search_report
+from ml4ray.runs.folder import FORMAT, RUN
+from ml4ray.runs.journal import Journal
+from ml4ray.runs.studies import export_studies
+from ml4ray.runs.tables import write_report_csv
+from ml4ray.search.records import Winner
+from ml4ray.stages.fitting import Fitted
+from ml4ray.stages.searching import Searched
+from ml4ray.versions import package_versions
+
+
+def publish(
+    problem: Problem,
+    searched: Searched,
+    winners: Mapping[str, Winner],
+    fitted: Fitted,
+    fingerprints: Mapping[str, str],
+    journal: Journal,
+    bundle: Path,
+) -> None:
+    predictor, evaluation = fitted.predictor, fitted.evaluation
+    with journal.stage("publish"):
+        board = diagnostics.leaderboard(
+            predictor, {} if evaluation.out_of_fold else evaluation.by_model
+        )
+        terms = diagnostics.glass_box_terms(predictor, problem.dataset.target)
+        for name, table in {"leaderboard.csv": board, **terms}.items():
+            write_report_csv(table, bundle / name)
+        search = search_report(problem, searched.outcomes, journal.results, searched.seconds)
+        composition = diagnostics.ensemble(predictor) | {"search": search}
+        _write_json(bundle / "ensemble_composition.json", composition)
+        (bundle / "config.yaml").write_text(
+            yaml.safe_dump(problem.config.to_dict(), sort_keys=False), "utf-8"
+        )
+        # AutoGluon keeps a copy of the training rows, which a shipped model must not carry.
+        predictor.save_space(remove_data=True, remove_fit_stack=False)
+        studies = [(problem.spaces[name], outcome) for name, outcome in searched.outcomes.items()]
+        export_studies(bundle / "predictor" / "optuna", studies)
+
+        record = _record(problem, winners, fitted, journal) | {"fingerprints": dict(fingerprints)}
+        page = render_report(
+            record, composition, board, studies, journal.results, evaluation.scored
+        )
+        (bundle / "report.html").write_text(page, "utf-8")
+        record |= {
+            "seconds": journal.seconds,
+            "files": sorted(path.name for path in bundle.iterdir()),
+        }
+        _write_json(bundle / RUN, record)
+        journal.claim.publish(bundle)
+
+
+def _record(
+    problem: Problem, winners: Mapping[str, Winner], fitted: Fitted, journal: Journal
+) -> dict[str, Any]:
+    dataset, predictor = problem.dataset, fitted.predictor
+    used = dataset.schema.only(predictor._learner.feature_generator.features_in)
+    return {
+        "format_version": FORMAT,
+        "id": journal.claim.id,
+        "label": dataset.target.name,
+        "problem_type": dataset.target.task,
+        "classes": list(dataset.target.classes),
+        "eval_metric": problem.metric.name,
+        "higher_is_better": problem.metric.sign > 0,
+        "custom_metric": problem.metric.optimum is None,
+        "held_out": fitted.evaluation.summary(),
+        "test": fitted.test,
+        "best_model": predictor.model_best,
+        "temperature": fitted.evaluation.temperature,
+        "decision_threshold": fitted.evaluation.threshold,
+        "inference_seconds_per_row": fitted.seconds_per_row,
+        "winners": {name: winner.params for name, winner in winners.items()},
+        "split": {
+            "policy": dataset.policy.name,
+            "tuning_rows": len(dataset.tuning),
+            "holdout_rows": len(dataset.holdout),
+        },
+        "schema": asdict(used),
+        "feature_importance": fitted.importance,
+        "warnings": journal.warnings,
+        "notes": journal.notes,
+        "stages": journal.stages,
+        "seconds": journal.seconds,
+        "versions": {
+            "python": platform.python_version(),
+            "ray": metadata.version("ray"),
+            **package_versions(),
+        },
+    }
+
+
+def _write_json(path: Path, value: Any) -> None:
+    path.write_text(json.dumps(value, indent=2) + "\n", "utf-8")

@@ -1,0 +1,60 @@
+name: GBM:gbdt
+title: LightGBM
+summary: LightGBM's plain gradient boosting.
+extends: [_scale_pos_weight]
+model: ml4ray.models.lightgbm:LightGBM
+requires: lightgbm
+monotone: true
+fixed:
+  seed: {derive: seed}
+  ag.monotone: {derive: monotone, when: monotone}
+parameters:
+  learning_rate: {range: [0.01, 0.2], log: true}
+  max_depth: {int_range: [2, 10], capped: [2, 6], capped_default: 6, focus: [3, 10]}
+  leaf_fraction:
+    range: [0, 1]
+    focus: [0, 0.4]
+    auxiliary: true
+    why: Grouped TPE keeps the first range that it sees, so it draws this and not num_leaves.
+  num_leaves:
+    derive: round(min(20, 2 ** max_depth) * (min(512, 2 ** max_depth) / min(20, 2 ** max_depth)) ** leaf_fraction)
+    why: From 20 to what the depth allows, and at most 512 so that the model stays servable.
+  min_data_in_leaf: {int_range: [4, 100], log: true, focus: [4, 50], why: No leaf holds a lone row.}
+  lambda_l1: {range: [1.0e-8, 3], log: true, focus: [1.0e-3, 1]}
+  lambda_l2: {range: [1.0e-8, 3], log: true, focus: [1.0e-2, 3]}
+  feature_fraction:
+    range: [0.3, 1]
+    focus: [0.4, 0.9]
+    why: AutoGluon's best portfolio entries sample 40% to 60% of the columns.
+  feature_fraction_bynode: {range: [0.6, 1]}
+  bagging_freq: {int_range: [0, 5], focus: [1, 1], why: 0 turns row sampling off.}
+  bagging_fraction: {range: [0.6, 1], focus: [0.7, 1], when: bagging_freq > 0}
+  min_gain_to_split: {range: [1.0e-6, 1], log: true, focus: [1.0e-6, 1.0e-4]}
+  extra_trees:
+    choices: [false, true]
+    why: Random thresholds suit noisy labels, and half of AutoGluon's portfolio uses them.
+  cat_l2: {range: [1.0e-8, 100], focus: [0.1, 30], when: has_categories}
+  cat_smooth: {range: [1.0e-8, 100], focus: [1, 70], when: has_categories}
+  max_cat_to_onehot:
+    int_range: [4, 100]
+    log: true
+    focus: [8, 70]
+    when: has_categories
+    why: Splitting one level off at a time overfits less than sorting the levels by the label.
+  feature_pre_filter: {value: false, why: One binned dataset serves every min_data_in_leaf.}
+screening:
+  rate: 0.1
+  ship_rate: [0.015, 0.1]
+  ship_rounds: 700
+  round_cost: rows * log2(num_leaves) + 250 * num_leaves
+warm_starts:
+  # Two entries of AutoGluon's portfolios, fitted into these ranges.
+  - {max_depth: 10, leaf_fraction: 0.2, min_data_in_leaf: 4, lambda_l1: 0.24, lambda_l2: 0.35,
+     feature_fraction: 0.46, feature_fraction_bynode: 1, bagging_fraction: 0.88, extra_trees: true,
+     cat_l2: 0.3, cat_smooth: 15, max_cat_to_onehot: 16}
+  - {max_depth: 10, leaf_fraction: 0.38, min_data_in_leaf: 4, lambda_l1: 0.16, lambda_l2: 0.7,
+     feature_fraction: 0.62, feature_fraction_bynode: 1, bagging_fraction: 0.96, extra_trees: false,
+     cat_l2: 0.1, cat_smooth: 69, max_cat_to_onehot: 17}
+  # Shallow trees, for noisy labels.
+  - {max_depth: 3, min_data_in_leaf: 20, feature_fraction: 0.6, bagging_fraction: 0.8,
+     extra_trees: false, max_cat_to_onehot: 30}

@@ -1,0 +1,45 @@
+name: XGB:gbtree
+title: XGBoost
+summary: XGBoost's plain gradient boosting, on one-hot categories.
+extends: [_scale_pos_weight]
+model: ml4ray.models.xgboost:XGBoost
+requires: xgboost
+monotone: true
+fixed:
+  seed: {derive: seed}
+  ag.monotone: {derive: monotone, when: monotone}
+parameters:
+  learning_rate: {range: [1.0e-3, 0.5], log: true}
+  max_depth: {int_range: [2, 12], capped: [2, 6], focus: [3, 8]}
+  min_child_weight:
+    range: [0.01, 300]
+    log: true
+    focus: [0.1, 10]
+    why: It sums hessians, which are small for a classifier; good values are mostly below 5.
+  colsample_bytree: {range: [0.3, 1], focus: [0.4, 1]}
+  colsample_bynode: {range: [0.3, 1], focus: [0.5, 1]}
+  subsample:
+    range: [0.6, 1]
+    why: Published tuned defaults and AutoGluon's portfolio all sample rows.
+  reg_alpha: {range: [1.0e-4, 5], log: true, focus: [1.0e-3, 3]}
+  reg_lambda: {range: [1.0e-2, 30], log: true, focus: [0.3, 10]}
+  grow_policy: {choices: [depthwise, lossguide], focus: [depthwise]}
+  max_leaves:
+    int_range: [8, 256]
+    log: true
+    when: grow_policy == 'lossguide'
+    why: Without a limit on leaves, both policies grow the same tree.
+screening:
+  rate: 0.1
+  ship_rate: [0.015, 0.1]
+  ship_rounds: 700
+  round_cost: rows * max_depth + 100 * min(2 ** max_depth, max_leaves or 4096)
+warm_starts:
+  # The tuned defaults of pytabkit (arXiv 2407.04491), for classification and for regression.
+  - {max_depth: 6, min_child_weight: 0.01, subsample: 0.65, colsample_bytree: 1,
+     colsample_bynode: 0.9, reg_alpha: 1.0e-4, reg_lambda: 0.01}
+  - {max_depth: 9, min_child_weight: 2, subsample: 0.7, colsample_bytree: 0.8,
+     colsample_bynode: 0.6, reg_alpha: 1.0e-4, reg_lambda: 1}
+  # Shallow trees, for noisy labels.
+  - {max_depth: 3, min_child_weight: 2, subsample: 0.8, colsample_bytree: 0.6,
+     colsample_bynode: 0.7, reg_lambda: 3}
