@@ -149,7 +149,7 @@ def _probe(problem: Problem) -> dict[str, float]:
         if not getattr(space.spec.model_class(), "stops_on_time", False):
             continue
         screening = space.spec.screening
-        params = space.defaults() | ({"learning_rate": screening.rate} if screening else {})
+        params = space.defaults() | (screening.cheap if screening else {})
         start = time.perf_counter()
         evaluator.fit(
             Fit(name, FitKey("trial", 0, 0), {}, params, Screen(len(rows))), PROBE_SECONDS

@@ -15,7 +15,7 @@ parameters:
   l2_leaf_reg: {range: [1.0e-5, 50], log: true, focus: [0.1, 10]}
   random_strength: {range: [1.0e-3, 20], log: true, focus: [0.1, 3]}
   rsm: {range: [0.6, 1]}
-  border_count: {choices: [32, 64, 128, 254], focus: [128, 254]}
+  border_count: {choices: [32, 64, 128, 254]}
   one_hot_max_size:
     int_range: [2, 200]
     log: true
@@ -34,16 +34,17 @@ parameters:
   subsample: {range: [0.6, 1], when: bootstrap_type != 'Bayesian'}
   bagging_temperature: {range: [0, 10], when: bootstrap_type == 'Bayesian'}
 screening:
-  rate: 0.15
+  cheap: {learning_rate: 0.15, border_count: 32}
+  ship: {border_count: 254}
   ship_rate: [0.03, 0.15]
   ship_rounds: 700
   round_cost: rows * (depth + leaf_estimation_iterations) + (border_count or 254) * 2 ** depth
 warm_starts:
   # Close to CatBoost's defaults, with small categories one-hot encoded, which is far cheaper.
-  - {depth: 6, l2_leaf_reg: 3, random_strength: 1, rsm: 1, border_count: 254,
+  - {depth: 6, l2_leaf_reg: 3, random_strength: 1, rsm: 1,
      one_hot_max_size: 50, leaf_estimation_iterations: 1, subsample: 0.8}
   # An entry of AutoGluon's portfolio.
-  - {depth: 7, l2_leaf_reg: 2, random_strength: 1, rsm: 0.88, border_count: 254,
+  - {depth: 7, l2_leaf_reg: 2, random_strength: 1, rsm: 0.88,
      one_hot_max_size: 23, leaf_estimation_iterations: 2, subsample: 0.81}
   # Shallow trees, for noisy labels.
   - {depth: 4, l2_leaf_reg: 3, random_strength: 1, rsm: 0.8, one_hot_max_size: 50}

@@ -43,7 +43,7 @@ parameters:
     why: Splitting one level off at a time overfits less than sorting the levels by the label.
   feature_pre_filter: {value: false, why: One binned dataset serves every min_data_in_leaf.}
 screening:
-  rate: 0.1
+  cheap: {learning_rate: 0.1, max_bin: 63}
   ship_rate: [0.015, 0.1]
   ship_rounds: 700
   round_cost: rows * log2(num_leaves) + 250 * num_leaves

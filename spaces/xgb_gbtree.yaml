@@ -30,7 +30,7 @@ parameters:
     when: grow_policy == 'lossguide'
     why: Without a limit on leaves, both policies grow the same tree.
 screening:
-  rate: 0.1
+  cheap: {learning_rate: 0.1, max_bin: 64}
   ship_rate: [0.015, 0.1]
   ship_rounds: 700
   round_cost: rows * max_depth + 100 * min(2 ** max_depth, max_leaves or 4096)

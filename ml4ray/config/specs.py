@@ -57,10 +57,15 @@ class Parameter(Section):
 class Screening(Section):
     """How a booster's trials are made cheap, and at what learning rate its finalists ship."""
 
-    rate: float
+    cheap: dict[str, Any]  # set in every screen, and not drawn; it includes learning_rate
+    ship: dict[str, Any] = {}  # what finalists get for those of them that the space would draw
     ship_rate: tuple[float, float]
     ship_rounds: int  # within ship_rate, the rate is chosen to need about this many rounds
     round_cost: str  # an expression for the work of one round, in any unit
+
+    @property
+    def rate(self) -> float:
+        return self.cheap["learning_rate"]
 
 
 class Spec(Section):
@@ -144,8 +149,10 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> Spec:
     document = _assembled(_stems()[name])
     if changes.pop("replace", False):
         document.update(parameters={}, warm_starts=[], screening=None)
-    if {"learning_rate"} & set(changes.get("parameters") or ()):
-        document["screening"] = None  # the user's rates are searched as given
+    # A screen would override what the user asks for.
+    asked = {name for block in ("fixed", "parameters") for name in changes.get(block) or ()}
+    if asked & (document.get("screening") or {}).get("cheap", {}).keys():
+        document["screening"] = None
     return Spec.from_dict(_changed(document, changes), where=f"hpo.spaces.{name}.")
 
 

@@ -1,12 +1,13 @@
 """CSV and TSV files as tables of text. DuckDB sniffs the dialect; `columns` assigns the types."""
 
 import io
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,7 +17,8 @@ from pyarrow import fs
 from ml4ray.config.schema import Data
 from ml4ray.errors import InputError
 
-HEADER_WITHIN_ROWS = 50
+HEADER_WITHIN_LINES = 50
+MAX_LINE_BYTES = 2**23
 UNNAMED = "Unnamed: "
 
 
@@ -28,34 +30,44 @@ def read_delimited(
     import duckdb
 
     with tempfile.TemporaryDirectory(prefix="ml4ray-") as folder, duckdb.connect() as connection:
-        plain = Path(folder, "table.csv")
-        _decode(filesystem, path, options.encoding, plain)
+        plain = str(Path(folder, "table.csv"))
+        _copy_from_header(filesystem, path, options.encoding, expected, plain)
         try:
-            rows = connection.read_csv(
-                str(plain),
-                header=False,
-                skiprows=0,
-                all_varchar=True,
-                null_padding=True,
-                parallel=False,
-                quotechar='"',
-                comment="",
-                sep=options.delimiter,
+            sniff = "SELECT Delimiter FROM sniff_csv(?, ignore_errors=true, all_varchar=true, sample_size=200)"
+            delimiter = options.delimiter or connection.execute(sniff, [plain]).fetchall()[0][0]
+            with open(plain, encoding="utf-8") as file:
+                # A name may hold the delimiter, and a row more fields than there are names.
+                width = file.readline().count(delimiter) + 2
+            rows = connection.execute(
+                "FROM read_csv(?, delim=?, columns=?, max_line_size=?, header=false, auto_detect=false, "
+                """quote='"', escape='"', null_padding=true, parallel=false)""",
+                [plain, delimiter, {f"c{i}": "VARCHAR" for i in range(width + 8)}, MAX_LINE_BYTES],
             )
-            size = max(HEADER_WITHIN_ROWS, cells // len(rows.columns))
-            yield _below_header(rows.to_arrow_reader(size), expected, path)
+            yield _below_header(rows.to_arrow_reader(max(1, cells // width)), path)
         except duckdb.Error as error:
-            cause = " ".join(str(error).replace(str(plain), path).splitlines()[:3])
+            cause = " ".join(str(error).replace(plain, path).splitlines()[:3])[:400]
             raise InputError(f"Cannot read {path} as a table: {cause}") from None
 
 
-def _decode(filesystem: fs.FileSystem, path: str, encoding: str, target: Path) -> None:
-    """Copy the file, decompressed, as UTF-8 with plain line ends."""
+def _copy_from_header(
+    filesystem: fs.FileSystem, path: str, encoding: str, expected: Collection[str], target: str
+) -> None:
+    """Copy the file decompressed, as UTF-8, from the line that has the most expected names."""
+
+    def header_likeness(line: str) -> tuple[int, int]:
+        cells = {cell.strip().strip('"').strip() for cell in re.split("[,;\t|]", line)}
+        names = len(cells.intersection(expected))
+        return names, len(cells) if names else bool(cells - {""})
+
     try:
         with (
             io.TextIOWrapper(filesystem.open_input_stream(path), encoding=encoding) as source,
-            target.open("w", encoding="utf-8", newline="") as copy,
+            open(target, "w", encoding="utf-8", newline="") as copy,
         ):
+            top = [line.lstrip("\ufeff") for line in islice(source, HEADER_WITHIN_LINES)]
+            if not "".join(top).strip():
+                raise InputError(f"{path} is empty.")
+            copy.writelines(top[top.index(max(top, key=header_likeness)) :])
             shutil.copyfileobj(source, copy)
     except LookupError:
         raise InputError(f"data.encoding names no known encoding: {encoding!r}.") from None
@@ -66,23 +78,13 @@ def _decode(filesystem: fs.FileSystem, path: str, encoding: str, target: Path) -
         ) from None
 
 
-def _below_header(
-    batches: pa.RecordBatchReader, expected: Collection[str], path: str
-) -> Iterator[pa.Table]:
+def _below_header(batches: pa.RecordBatchReader, path: str) -> Iterator[pa.Table]:
     tables = (pa.Table.from_batches([batch]) for batch in batches)
-    first = next(tables, None)
-    if first is None:
-        raise InputError(f"{path} is empty.")
-    top = [
-        [(cell or "").strip() for cell in row.values()]
-        for row in first.slice(0, HEADER_WITHIN_ROWS).to_pylist()
-    ]
-    wanted = set(expected)
-    at = max(range(len(top)), key=lambda i: (len(wanted & set(top[i])), sum(map(bool, top[i]))))
-    header = top[at]
+    first = next(tables)
+    header = [(column[0].as_py() or "").strip() for column in first.columns]
     width = max((i + 1 for i, name in enumerate(header) if name), default=0)
     names = [name or f"{UNNAMED}{i}" for i, name in enumerate(header[:width])]
-    for table in chain([first.slice(at + 1)], tables):
+    for table in chain([first.slice(1)], tables):
         for extra in table.columns[width:]:
             if values := [value for value in pc.unique(extra).to_pylist() if (value or "").strip()]:
                 raise InputError(

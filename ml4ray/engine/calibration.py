@@ -48,7 +48,7 @@ def calibrate(rows: Rows, proba: np.ndarray) -> Adjustment:
     gains = [
         log_loss(rows.y[at], proba[at], _at(rows.weights, at))
         - log_loss(rows.y[at], crossed.output[at], _at(rows.weights, at))
-        for at in _parts(rows, 4 * PARTS)
+        for at in parts(rows, 4 * PARTS)
     ]
     helps = np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
     return crossed if helps else Adjustment(None, proba)
@@ -88,12 +88,13 @@ def _cross_fit(
 ) -> Adjustment:
     output, everything = np.empty(proba.shape), np.arange(len(rows))
     stride = 1 + len(rows) // MAX_ROWS
-    for part in _parts(rows, PARTS):
+    for part in parts(rows, PARTS):
         output[part] = apply(proba[part], fit(np.delete(everything, part)[::stride]))
     return Adjustment(fit(everything[::stride]), output)
 
 
-def _parts(rows: Rows, count: int) -> list[np.ndarray]:
+def parts(rows: Rows, count: int) -> list[np.ndarray]:
+    """Deal the rows into parts that each have their share of every class."""
     by_class = np.argsort(rows.y, kind="stable")
     return [by_class[start::count] for start in range(count)]
 

@@ -13,12 +13,13 @@ from autogluon.tabular import TabularPredictor
 from ml4ray.config.schema import Engine
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.data.target import Target
-from ml4ray.engine.calibration import calibrate, choose_threshold
+from ml4ray.engine.calibration import calibrate, choose_threshold, parts
 from ml4ray.errors import InputError
 from ml4ray.models.metrics import Metric
 
 RESAMPLES = 200
 RESAMPLED_ROWS = 5_000
+GATE_PARTS = 10
 LATENCY_BATCH = 10_000
 # Any cut that says yes to everything, or to almost nothing, would be the best for these.
 NO_THRESHOLD = ("precision", "recall")
@@ -80,6 +81,7 @@ class Evaluation:
     out_of_fold: bool
     by_model: dict[str, float]
     constant: float  # the score of always predicting the tuning rows' mean or class shares
+    beats_constant: bool  # by more than a standard error
     temperature: float | None
     threshold: float | None
 
@@ -96,6 +98,7 @@ class Evaluation:
             model.save()
         if self.threshold is not None:
             predictor.set_decision_threshold(self.threshold)
+        predictor.save()
 
 
 def evaluate(
@@ -121,7 +124,7 @@ def evaluate(
         None if groups is None else groups[at],
     )
     by_model = {name: replace(scored, output=output).score() for name, output in outputs.items()}
-    constant = replace(scored, output=_constant(dataset, len(rows))).score()
+    constant = replace(scored, output=_constant(dataset, len(rows)))
 
     temperature = threshold = None
     if target.classes and engine.calibrate:
@@ -131,7 +134,12 @@ def evaluate(
     if target.task == "binary" and engine.tune_threshold and labels_scored:
         cut = choose_threshold(rows, scored.output, metric)
         threshold, scored = cut.value, replace(scored, decisions=cut.output)
-    return Evaluation(scored, out_of_fold, by_model, constant, temperature, threshold)
+    gains = np.array([scored.score(at) - constant.score(at) for at in parts(rows, GATE_PARTS)])
+    noise = np.nan_to_num(np.nanstd(gains, ddof=1)) / math.sqrt(GATE_PARTS)
+    beats = not scored.score() - constant.score() <= noise  # an undefined score proves nothing
+    return Evaluation(
+        scored, out_of_fold, by_model, constant.score(), beats, temperature, threshold
+    )
 
 
 def score_test(predictor: TabularPredictor, rows: Rows, target: Target, metric: Metric) -> Scored:

@@ -1,9 +1,11 @@
 """AutoGluon's fit of the winners, in the driver's own process."""
 
 import copy
+import io
 import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -100,19 +102,21 @@ class FinalFit:
             naming = {"ag_args": {"name": spec.title, "priority": -rank}}
             models[spec.model_class()].append({**copy.deepcopy(params), **naming})
         search = {"num_trials": hpo.num_trials, "searcher": "auto", "scheduler": "local"}
-        return predictor.fit(
-            **self._validation(geometry),
-            **self._resources,
-            hyperparameters=dict(models),
-            hyperparameter_tune_kwargs=search if hpo.provider == "autogluon" else None,
-            feature_generator=self.features,
-            time_limit=seconds,
-            fit_weighted_ensemble=self.config.engine.weighted_ensemble,
-            dynamic_stacking=False,
-            calibrate=False,
-            calibrate_decision_threshold=False,
-            raise_on_no_models_fitted=False,
-        )
+        # AutoGluon's own search draws progress bars.
+        with redirect_stderr(io.StringIO()) if hpo.provider == "autogluon" else nullcontext():
+            return predictor.fit(
+                **self._validation(geometry),
+                **self._resources,
+                hyperparameters=dict(models),
+                hyperparameter_tune_kwargs=search if hpo.provider == "autogluon" else None,
+                feature_generator=self.features,
+                time_limit=seconds,
+                fit_weighted_ensemble=self.config.engine.weighted_ensemble,
+                dynamic_stacking=False,
+                calibrate=False,
+                calibrate_decision_threshold=False,
+                raise_on_no_models_fitted=False,
+            )
 
     def _validation(self, geometry: Geometry) -> dict[str, Any]:
         rows, tuning, policy = self.dataset.rows, self.dataset.tuning, self.dataset.policy

@@ -36,6 +36,16 @@ class CatBoost(Family, CatBoostModel):
             params.setdefault(
                 "loss_function", CATBOOST_EVAL_METRIC_TO_LOSS_FUNCTION.get(metric, metric)
             )
+        else:
+            params.setdefault(
+                "loss_function", "Logloss" if self.problem_type == "binary" else "MultiClass"
+            )
+        # CatBoost hands a callback the whole history of each metric, every round. This halves it.
+        params["loss_function"] += (
+            "" if ":" in params["loss_function"] else ":hints=skip_train~true"
+        )
+        if params["loss_function"].startswith(f"{metric}:"):
+            params["eval_metric"] = params["loss_function"]
 
         def pool_rows() -> tuple[catboost.Pool, catboost.Pool | None]:
             frame = self.preprocess(X, y=y, is_train=True, keep=False)

@@ -96,7 +96,7 @@ def parameter_importance(space: Space, outcome: Outcome) -> Figure | None:
     for trial, value in _compared(outcome):
         found = space.distributions(trial.draws)
         if trial.screen_value is not None and space.spec.screening:
-            found.pop("learning_rate", None)  # screens do not draw it
+            found = {k: v for k, v in found.items() if k not in space.spec.screening.cheap}
         params = {name: trial.draws[name] for name in found}
         study.add_trial(optuna.trial.create_trial(params=params, distributions=found, value=value))
     if len(study.trials) >= 10:

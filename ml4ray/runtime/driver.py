@@ -19,6 +19,7 @@ from ml4ray.runtime.study_actor import Limits, Plan, StudyActor, Update
 from ml4ray.search.records import Outcome, Result
 from ml4ray.versions import package_versions
 
+ABANDON_SECONDS = 1.5
 MAX_RESTARTS = 10  # of one actor, with no new result in between
 
 
@@ -53,8 +54,11 @@ class Search:
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if running := [self._actors[study] for study in self._lifelines.values() if study]:
+            calls = [actor.abandon.remote() for actor in running]
+            ray.wait(calls, num_returns=len(calls), timeout=ABANDON_SECONDS)
         for actor in self._actors.values():
-            ray.kill(actor)  # and with it the tasks that it owns
+            ray.kill(actor)
 
     def put(self, evaluator: Evaluator) -> None:
         """Put the data in the object store, once for all fits."""

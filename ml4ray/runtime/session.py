@@ -8,13 +8,14 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 import ray
 from ray._private import ray_constants
+from ray._private.node import Node
 
 from ml4ray.errors import RunError
 
@@ -49,7 +50,7 @@ def ray_session(
             )
             folder = stack.enter_context(scratch)
             stack.callback(ray.shutdown)
-            with private_ray(Path(folder)):
+            with private_ray(Path(folder)), nullcontext() if dashboard else _lean():
                 url = _init(
                     address="local", num_cpus=cpus, include_dashboard=dashboard, _temp_dir=folder
                 )
@@ -81,6 +82,11 @@ def private_ray(folder: Path) -> Iterator[None]:
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
     ):
         yield
+
+
+def _lean() -> Any:
+    """Skip the dashboard's and the autoscaler's processes, which cost 1.5 s and would sit idle."""
+    return patch.multiple(Node, start_api_server=DEFAULT, start_monitor=DEFAULT)
 
 
 def _init(**options: Any) -> str | None:

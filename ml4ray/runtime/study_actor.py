@@ -114,6 +114,13 @@ class StudyActor:
         outcome = self._study.outcome() if self._done.is_set() else None
         return Update(results, trials, self._study.progress(), busy, outcome)
 
+    async def abandon(self) -> None:
+        """Kill the fits in flight. One stuck in native code would outlive this actor."""
+        self._study.close()
+        flying = [flight.ref for flight in self._flights.flying.values()]
+        self._flights.abandon()
+        await asyncio.gather(*flying, return_exceptions=True)
+
     def _step(self) -> None:
         study, flights = self._study, self._flights
         if flights.error:

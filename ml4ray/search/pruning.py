@@ -1,10 +1,12 @@
 """Pruners that judge a trial against what was known when it was asked, and nothing later."""
 
 import math
+import warnings
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import accumulate
+from operator import sub
 from statistics import fmean, median
 from typing import Protocol
 
@@ -44,12 +46,16 @@ class Wilcoxon:
         self._prune: Callable[[Sequence[float]], bool] | None = None
 
     def observe(self, trial: Trial) -> None:
-        if trial.state == "complete" and trial.value > self._best:
-            self._best = trial.value
-            snapshot = optuna.create_study(direction="maximize")
-            snapshot.add_trial(_frozen(trial.values))
+        if trial.state != "complete" or trial.value <= self._best:
+            return
+        self._best, best = trial.value, trial.values
+        # Optuna spares a trial whose mean so far beats the best's mean over all folds, which easy
+        # first folds would always bring about. So it is given differences, and a best of zeros.
+        snapshot = optuna.create_study(direction="maximize")
+        snapshot.add_trial(_frozen([0.0] * len(best)))
+        with warnings.catch_warnings(action="ignore"):
             pruner = optuna.pruners.WilcoxonPruner(p_threshold=self._threshold)
-            self._prune = lambda values: pruner.prune(snapshot, _frozen(values))
+        self._prune = lambda values: pruner.prune(snapshot, _frozen(list(map(sub, values, best))))
 
     def arm(self, trial: Trial) -> None:
         trial.prune = self._prune

@@ -186,10 +186,9 @@ class RosterStudy:
         for finalist in self._finalists or ():
             if finalist.number == trial.number and finalist.state:
                 return replace(finalist.record(), guided=trial.guided, screen_value=record.value)
-        screening = self._plan.space.spec.screening
         return replace(
             record,
-            draws={**record.draws, "learning_rate": screening.rate} if screening else record.draws,
+            draws=self._screens.screen_draws(trial),
             state="failed" if record.state == "failed" else "pruned",
             screen_value=record.value,
         )

@@ -14,7 +14,7 @@ from ml4ray.search.study import Strategy, Trial
 FINALISTS = 2
 MIN_SAMPLE_ROWS = 8000
 SAMPLE_SHARE = 1 / 8
-MAX_SCREEN_ROUNDS = 1000
+MAX_SCREEN_ROUNDS = 400
 WORK_FACTOR = 2  # times the work of the best trial so far, or of a typical one
 
 
@@ -37,7 +37,12 @@ class Screens:
     @property
     def cheap_space(self) -> Space:
         screening = self.space.spec.screening
-        return self.space.pin(learning_rate=screening.rate) if screening else self.space
+        return self.space.pin(**screening.cheap) if screening else self.space
+
+    def screen_draws(self, trial: Trial) -> dict[str, Any]:
+        """Return a screen's draws with what was pinned, as a point of the whole space."""
+        drawable = self.space.spec.parameters
+        return trial.draws | {k: v for k, v in self.cheap_space.pinned.items() if k in drawable}
 
     def full_draws(self, trial: Trial) -> dict[str, Any]:
         """Return a finalist's draws, with the lowest learning rate that its rounds afford."""
@@ -46,7 +51,11 @@ class Screens:
             return trial.draws
         low, high = screening.ship_rate
         rate = screening.rate * self._full_rounds(trial) / screening.ship_rounds
-        return {**trial.draws, "learning_rate": round(min(max(rate, low), high), 4)}
+        return {
+            **trial.draws,
+            **screening.ship,
+            "learning_rate": round(min(max(rate, low), high), 4),
+        }
 
     def full_cost(self, trial: Trial) -> float:
         """Estimate the core-seconds of one full fit of a screened trial."""

@@ -129,7 +129,7 @@ class Space:
                 known[name] = choose(name, self._distribution(parameter, known))
             if not parameter.auxiliary:
                 params[name] = known[name]
-        return params
+        return {**params, **self.pinned}
 
     def _distribution(self, parameter: Parameter, known: Mapping[str, Any]) -> BaseDistribution:
         domain: Any = (self.capped and parameter.capped) or parameter.domain

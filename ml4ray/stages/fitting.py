@@ -72,8 +72,8 @@ def _fit_winners(
         if fastest:
             evaluation.choose_fast_enough(predictor, dataset.rows.X, fastest, refit=refit)
         evaluated = evaluation.evaluate(predictor, dataset, problem.metric, config.engine)
-        if not evaluated.scored.score() > evaluated.constant and not math.isnan(evaluated.constant):
-            journal.warn("The model does not beat a constant prediction on held-out rows.")
+        if not evaluated.beats_constant:
+            journal.warn("On held-out rows, the model does not beat a constant by more than noise.")
         allowed = min(IMPORTANCE_SHARE * journal.seconds, end - journal.seconds)
         importance = (
             {}

@@ -1,0 +1,89 @@
+import optuna
+import pytest
+
+from ml4ray import InputError
+from ml4ray.config.specs import load_spec, spec_names
+from ml4ray.search.space import Facts, Space
+
+SEARCHABLE = [name for name in spec_names() if load_spec(name).has_space]
+
+
+def space(name, changes=None, capped=False, **facts):
+    facts = {"task": "binary", "rows": 1000, "columns": 10, "class_ratio": 4} | facts
+    return Space(load_spec(name, changes), Facts(**facts), capped)
+
+
+def sample(space, count=40):
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    trials = [study.ask() for _ in range(count)]
+    return [(space.suggest(trial), trial.params) for trial in trials]
+
+
+@pytest.mark.parametrize("name", SEARCHABLE)
+def test_replaying_the_draws_gives_the_hyperparameters(name):
+    shipped = space(name)
+    shipped.check()
+    assert all(shipped.replay(draws) == params for params, draws in sample(shipped, 8))
+
+
+def test_leaves_follow_the_depth_through_a_fixed_range():
+    for params, draws in sample(space("GBM:gbdt")):
+        cap = min(512, 2 ** params["max_depth"])
+        assert min(20, cap) <= params["num_leaves"] <= cap
+        assert "leaf_fraction" in draws and "leaf_fraction" not in params
+
+
+@pytest.mark.parametrize(
+    ("name", "limits", "defaults"),
+    [
+        ("GBM:gbdt", {"max_depth": 6, "num_leaves": 64}, {"max_depth": 6}),
+        ("XGB:gbtree", {"max_depth": 6}, {}),
+        ("CAT:symmetric", {"depth": 6}, {}),
+        ("RF", {"max_depth": 10, "n_estimators": 150}, {"max_depth": 10, "n_estimators": 150}),
+        ("rulefit", {"tree_size": 4, "max_rules": 60}, {}),
+    ],
+)
+def test_the_capped_tier_binds_draws_warm_starts_and_defaults(name, limits, defaults):
+    capped = space(name, capped=True)
+    fits = [params for params, _ in sample(capped)] + list(
+        map(capped.replay, capped.starting_points(10))
+    )
+    assert all(params[key] <= limit for params in fits for key, limit in limits.items())
+    assert defaults.items() <= capped.defaults().items()
+
+
+@pytest.mark.parametrize(
+    ("name", "facts", "arms"),
+    [
+        ("GBM:gbdt", {}, {"none", "balanced_sample_weight", "native_class_weight"}),
+        ("GBM:gbdt", {"task": "multiclass"}, {"none", "balanced_sample_weight"}),
+        ("GBM:gbdt", {"weighted": True}, {"none", "native_class_weight"}),
+        ("GBM:gbdt", {"task": "regression"}, {None}),
+        (
+            "CAT:symmetric",
+            {"task": "multiclass"},
+            {"none", "balanced_sample_weight", "native_class_weight"},
+        ),
+        ("glm", {}, {"none", "native_class_weight"}),
+        ("rulefit", {}, {None}),
+    ],
+)
+def test_the_imbalance_axis(name, facts, arms):
+    assert {draws.get("imbalance") for _, draws in sample(space(name, **facts))} == arms
+
+
+def test_a_user_changes_one_parameter_or_the_whole_space():
+    one = space("GBM", {"parameters": {"num_leaves": {"int_range": [3, 5]}, "lambda_l1": None}})
+    for params, draws in sample(one, 5):
+        assert 3 <= params["num_leaves"] <= 5 and "max_depth" in params
+        assert not {"leaf_fraction", "lambda_l1"} & set(draws)
+    whole = space("GBM", {"replace": True, "parameters": {"max_bin": {"choices": [15]}}})
+    assert sample(whole, 1)[0][0] == {"seed": 0, "max_bin": 15}
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"), [("max_dept > 2", "max_depth"), ("1 +", "unusable")]
+)
+def test_a_bad_expression_is_an_input_error(expression, message):
+    with pytest.raises(InputError, match=message):
+        space("GBM", {"parameters": {"max_bin": {"value": 15, "when": expression}}}).check()

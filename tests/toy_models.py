@@ -1,0 +1,42 @@
+"""Model classes that misbehave in trials, for specs to name."""
+
+import time
+
+import ray
+from threadpoolctl import threadpool_info
+
+from ml4ray.models.lightgbm import LightGBM
+
+
+class HangsInTrials(LightGBM):
+    def _fit(self, **kwargs):
+        if self.trial and "max_depth" in self.params:
+            time.sleep(3600)
+        super()._fit(**kwargs)
+
+
+class FailsInTrials(LightGBM):
+    def _fit(self, **kwargs):
+        if self.trial and "max_depth" in self.params:
+            raise ValueError("no good")
+        super()._fit(**kwargs)
+
+
+class ChecksThreads(LightGBM):
+    def _fit(self, **kwargs):
+        if self.trial:
+            reserved = ray.get_runtime_context().get_assigned_resources()["CPU"]
+            pools = {pool["num_threads"] for pool in threadpool_info()}
+            assert pools == {reserved} == {kwargs["num_cpus"]}, (pools, reserved)
+        super()._fit(**kwargs)
+
+
+class Spy(LightGBM):
+    """Notes the `row` column of both sides of every fit in this process."""
+
+    fits = []
+
+    def _fit(self, **kwargs):
+        val = kwargs.get("X_val")
+        Spy.fits.append((set(kwargs["X"]["row"]), set() if val is None else set(val["row"])))
+        super()._fit(**kwargs)
