@@ -1,12 +1,9 @@
 """A run's stages, in order."""
 
-import shutil
-import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +16,7 @@ from ml4ray.report.search_report import search_warnings
 from ml4ray.runs import folder
 from ml4ray.runs.journal import Journal
 from ml4ray.runs.run import Run
+from ml4ray.scratch import Scratch
 from ml4ray.search.records import Winner
 from ml4ray.stages import preparing
 from ml4ray.stages.searching import search
@@ -49,22 +47,18 @@ def fit_pipeline(
     """
     started = started or time.time()
     config = (config or Ml4Config()).model_copy(deep=True)
-    with quiet(), _scratch(kept=path is None) as scratch:
-        store = folder.open_for_writing(scratch / "run" if path is None else path)
+    with quiet():
+        store = folder.open_for_writing(path)
         problem = Problem.of(data, label, config, test)
         question = preparing.question_of(problem)
         fingerprints = preparing.fingerprints_of(problem, question, winners)
-        with folder.claim(store, question, overwrite=overwrite) as claim:
+        with folder.claim(store, question, overwrite=overwrite) as claim, Scratch() as bundle:
             journal = Journal(claim, started, on_event, cancel)
             if claim.has_published(fingerprints):
                 journal.note("This run had already finished. --overwrite would repeat it.")
             else:
-                _run_stages(
-                    problem, fingerprints, winners or {}, journal, address, scratch / "bundle"
-                )
-        run = Run(store)
-        run.delete_with_self(scratch)
-    return run
+                _run_stages(problem, fingerprints, winners or {}, journal, address, bundle)
+    return Run(store)
 
 
 def _run_stages(
@@ -99,15 +93,3 @@ def _run_stages(
 
     fitted = fit_winners(problem, features, winners, journal, bundle / "predictor")
     publish(problem, searched, winners, fitted, fingerprints, journal, bundle)
-
-
-@contextmanager
-def _scratch(*, kept: bool) -> Iterator[Path]:
-    scratch = Path(tempfile.mkdtemp(prefix="ml4ray-"))
-    try:
-        yield scratch
-    except BaseException:
-        kept = False
-        raise
-    finally:
-        shutil.rmtree(scratch / "bundle" if kept else scratch, ignore_errors=True)

@@ -26,7 +26,7 @@ def refit(
         raise InputError(
             "AutoGluon's own search keeps no winners to refit. Run `ml4ray fit` again."
         )
-    values = run.config.to_dict() | {
+    values: dict[str, Any] = run.config.to_dict() | {
         "problem_type": run.problem_type,
         "positive_class": run.positive_class,
     }

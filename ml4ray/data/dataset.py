@@ -1,6 +1,7 @@
 """From a user's table to checked, typed rows with their holdout reserved."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -112,13 +113,13 @@ def load_test(source: Any, dataset: Dataset, config: Ml4Config) -> Rows:
 def _roles(table: pd.DataFrame, label: str, config: Ml4Config) -> set[str]:
     """Check every column that the config names, and return those that are not features."""
     weight = config.engine.sample_weight
-    named = {
+    named: dict[str, Sequence[str | None]] = {
         "label": [label],
         "split.group_column": [config.split.group_column],
         "engine.sample_weight": [None if weight == BALANCE_WEIGHT else weight],
         "data.exclude": config.data.exclude,
     }
-    features = {
+    features: dict[str, Sequence[str | None]] = {
         "split.time_column": [config.split.time_column],
         "data.categorical": config.data.categorical,
         "roster.monotone_constraints": list(config.roster.monotone_constraints),

@@ -3,12 +3,10 @@
 import io
 import re
 import shutil
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from itertools import chain, islice
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +14,7 @@ from pyarrow import fs
 
 from ml4ray.config.schema import Data
 from ml4ray.errors import InputError
+from ml4ray.scratch import Scratch
 
 HEADER_WITHIN_LINES = 50
 MAX_LINE_BYTES = 2**23
@@ -29,8 +28,8 @@ def read_delimited(
     """Yield the rows below the header, in tables of about `cells` cells."""
     import duckdb
 
-    with tempfile.TemporaryDirectory(prefix="ml4ray-") as folder, duckdb.connect() as connection:
-        plain = str(Path(folder, "table.csv"))
+    with Scratch() as folder, duckdb.connect() as connection:
+        plain = str(folder / "table.csv")
         _copy_from_header(filesystem, path, options.encoding, expected, plain)
         try:
             sniff = "SELECT Delimiter FROM sniff_csv(?, ignore_errors=true, all_varchar=true, sample_size=200)"

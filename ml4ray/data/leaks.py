@@ -43,7 +43,7 @@ def _is_identifier(whole: pd.Series, sample: pd.Series) -> bool:
 
 
 def _skill(column: pd.Series, y: np.ndarray, regression: bool) -> float:
-    """Predict each label by that of the next row in the column's order. 0 is chance, 1 is perfect."""
+    """Predict each label by the next row's, in the column's order. 0 is chance, 1 is perfect."""
     keys = column.to_numpy() if column.dtype.kind in "fM" else pd.factorize(column)[0]
     if regression:
         ranks = pd.Series(y).rank().to_numpy()[np.argsort(keys, kind="stable")]
@@ -52,4 +52,4 @@ def _skill(column: pd.Series, y: np.ndarray, regression: bool) -> float:
     changes = np.count_nonzero(np.diff(y[np.argsort(keys, kind="stable")]))
     # Sorted by a perfect column, the label still changes once between classes.
     needless, by_chance = changes - (np.count_nonzero(shares) - 1), len(y) * (1 - shares @ shares)
-    return 1 - needless / by_chance if by_chance >= MIN_CHANGES else 0
+    return float(1 - needless / by_chance) if by_chance >= MIN_CHANGES else 0

@@ -88,7 +88,8 @@ def leaderboard(predictor: TabularPredictor, holdout_scores: dict[str, float]) -
 
 def glass_box_terms(predictor: TabularPredictor, target: Target) -> dict[str, pd.DataFrame]:
     """Return the tables that spell out the shipped model's parts, where they are single models."""
-    trainer, tables = predictor._trainer, {}
+    trainer = predictor._trainer
+    tables: dict[str, pd.DataFrame] = {}
     for name in trainer.get_minimum_model_set(predictor.model_best):
         model = trainer.load_model(name)
         if len(getattr(model, "models", ())) == 1:

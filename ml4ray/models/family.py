@@ -56,7 +56,7 @@ class Family(AbstractModel):
             changed = {k: v for k, v in vars(self).items() if before.get(k, _UNSET) is not v}
             self.trial.cache[key] = value, changed
         value, changed = self.trial.cache[key]
-        vars(self).update(changed)
+        self.__dict__.update(changed)
         return value
 
     def preprocess(self, X: pd.DataFrame, *, keep: bool = True, **kwargs: Any) -> Any:

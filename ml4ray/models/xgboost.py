@@ -64,7 +64,7 @@ class XGBoost(Family, XGBoostModel):
         return matrix.toarray() if self._ohe and self.params_aux.get("monotone") else matrix
 
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
-        self.model.set_param("nthread", self.prediction_threads(0))
+        self.model.set_param({"nthread": self.prediction_threads(0)})
         return self.model.inplace_predict(self.preprocess(X, **kwargs), validate_features=False)
 
 

@@ -1,4 +1,4 @@
-"""The report's figures, as Plotly's JSON. Plotly reads some HTML in labels, so names are escaped."""
+"""The report's figures, as JSON for Plotly. It reads HTML in labels, so names are escaped."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -52,7 +52,7 @@ def bars(values: Mapping[str, float], title: str, most: int = 20) -> Figure | No
     top = list(values.items())[:most][::-1]
     if not top:
         return None
-    trace = {"type": "bar", "orientation": "h", "marker": {"color": COLOURS[0]}}
+    trace: dict[str, Any] = {"type": "bar", "orientation": "h", "marker": {"color": COLOURS[0]}}
     trace |= {"y": [_label(name) for name, _ in top], "x": [value for _, value in top]}
     return _figure(
         [trace], title, height=max(280, 80 + 22 * len(top)), yaxis={"type": "category", "dtick": 1}
@@ -76,10 +76,10 @@ def history(outcome: Outcome, sign: int, metric: str) -> Figure | None:
         _points(numbers, shown, "screens" if screened else "trials", marker={"color": GREY}),
         _points(numbers, best, "best so far", "lines", line={"color": COLOURS[0], "shape": "hv"}),
     ]
-    full = [(t.number, sign * t.value) for t, _ in trials if screened and t.state == "complete"]
+    full = {t.number: sign * t.value for t, _ in trials if screened and t.state == "complete"}
     if full:
         marker = {"color": COLOURS[1], "size": 10, "symbol": "diamond"}
-        data.append(_points(*zip(*full, strict=True), name="full fits", marker=marker))
+        data.append(_points(full, full.values(), "full fits", marker=marker))
     if outcome.baseline and outcome.baseline.value is not None:
         data.append(_reference([0, numbers[-1]], [sign * outcome.baseline.value] * 2, "defaults"))
     # The worst few trials would flatten everything else.

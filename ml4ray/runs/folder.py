@@ -56,8 +56,10 @@ def request_stop(store: Store) -> None:
     store.write(STOP, b"")
 
 
-def open_for_writing(location: Location) -> Store:
+def open_for_writing(location: Location | None) -> Store:
     """Refuse a place that must not be written to. Nothing is changed."""
+    if location is None:
+        return Store.temporary()
     if in_ray_job() and not is_uri(location) and not Path(location).expanduser().is_absolute():
         raise InputError(
             f"{location} is a relative path, which in a Ray job lands in a cache that Ray evicts. "

@@ -1,13 +1,8 @@
 """A finished run: its records, and predictions from its model. Nothing here starts Ray."""
 
 import io
-import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -22,6 +17,7 @@ from ml4ray.errors import InputError, unknown
 from ml4ray.quiet import quiet
 from ml4ray.runs.folder import QUESTION, published, read_marker
 from ml4ray.runs.store import Store
+from ml4ray.scratch import Scratch
 
 if TYPE_CHECKING:
     from autogluon.tabular import TabularPredictor
@@ -88,8 +84,8 @@ class Run:
         if self._store.local:
             folder = self._store.local / name
         else:
-            folder = Path(tempfile.mkdtemp(prefix="ml4ray-"))
-            self.delete_with_self(folder)
+            self._download = Scratch()
+            folder = self._download.path
             self._store.download(name, folder)
         with quiet():
             predictor = TabularPredictor.load(
@@ -100,9 +96,6 @@ class Run:
             )
             predictor.persist(max_memory=None)
         return predictor
-
-    def delete_with_self(self, folder: os.PathLike[str]) -> None:
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
 
     def predict(self, data: Any, options: Data | None = None) -> pd.Series:
         """Return one prediction per row, in order. `data` is a table or a path."""

@@ -12,6 +12,7 @@ from pyarrow import fs
 
 from ml4ray.data.locations import Location, locate
 from ml4ray.errors import RunError
+from ml4ray.scratch import Scratch
 
 PARTIAL = ".partial-"
 
@@ -21,6 +22,15 @@ class Store:
         self._fs, self._root = locate(location)
         self.local = Path(self._root) if isinstance(self._fs, fs.LocalFileSystem) else None
         self.location = str(self.local or location).rstrip("/")
+        self._scratch: Scratch | None = None
+
+    @classmethod
+    def temporary(cls) -> "Store":
+        """Return a store whose files go when it does."""
+        scratch = Scratch()
+        store = cls(scratch.path)
+        store._scratch = scratch
+        return store
 
     def names(self, folder: str = "") -> list[str]:
         """Return what is directly in a folder, sorted. A missing folder is empty."""

@@ -18,6 +18,7 @@ from ray._private import ray_constants
 from ray._private.node import Node
 
 from ml4ray.errors import RunError
+from ml4ray.scratch import Scratch
 
 ON_HEAD = {"node:__internal_head__": 0.001}
 
@@ -44,15 +45,16 @@ def ray_session(
                 raise RunError(f"Cannot reach a Ray cluster at {address}: {error}") from None
         else:
             # Short, because Ray puts sockets in it, and their paths are limited to 107 bytes.
-            short = "/tmp" if len(tempfile.gettempdir()) > 20 else None
-            scratch = tempfile.TemporaryDirectory(
-                prefix="ray", dir=short, ignore_cleanup_errors=True
+            folder = stack.enter_context(
+                Scratch("/tmp" if len(tempfile.gettempdir()) > 16 else None)
             )
-            folder = stack.enter_context(scratch)
             stack.callback(ray.shutdown)
-            with private_ray(Path(folder)), nullcontext() if dashboard else _lean():
+            with private_ray(folder), nullcontext() if dashboard else _lean():
                 url = _init(
-                    address="local", num_cpus=cpus, include_dashboard=dashboard, _temp_dir=folder
+                    address="local",
+                    num_cpus=cpus,
+                    include_dashboard=dashboard,
+                    _temp_dir=str(folder),
                 )
         yield url
 

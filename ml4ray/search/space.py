@@ -137,7 +137,7 @@ class Space:
             offered = (c for c in domain if evaluate(parameter.only.get(str(c), "true"), known))
             return CategoricalDistribution(list(offered))
         kind = IntDistribution if parameter.int_range else FloatDistribution
-        return kind(*domain, log=parameter.log)
+        return kind(domain[0], domain[1], log=parameter.log)
 
 
 def suggest(trial: Any, name: str, distribution: Any) -> Any:

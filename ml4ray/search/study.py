@@ -199,8 +199,8 @@ class Study:
     close = wind_down
 
     def progress(self) -> Progress:
-        phase = "done" if self.finished else "searching"
-        return Progress(len(self.told), self._strategy.total, self.best and self.best.value, phase)
+        done, best = len(self.told), self.best.value if self.best else None
+        return Progress(done, self._strategy.total, best, "done" if self.finished else "searching")
 
     def outcome(self) -> Outcome:
         trials = [trial.record() for trial in self.told]

@@ -181,5 +181,7 @@ def test_work_is_named_in_the_dashboard_and_a_cancel_leaves_none(cluster):
     evaluator = ToyEvaluator(faults={("GBM:gbdt", 1): "hang"})
     with pytest.raises(Cancelled):
         search(PLANS[:1], evaluator, Recorder(cancel, after=2))
-    until(lambda: not alive() and ray.available_resources().get("CPU") == 2, 20)
+    time.sleep(3)
+    print("XX", alive(), ray.available_resources())
+    until(lambda: not alive() and ray.available_resources().get("CPU") == 2, 2)
     assert not ray.util.placement_group_table()

@@ -1,0 +1,49 @@
+"""Temporary folders that are removed even if their process was killed."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+import time
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+PREFIX = "ml4ray-tmp"
+SETTLED_SECONDS = 2  # a newer folder may be about to be locked
+
+
+class Scratch:
+    """A folder that goes when it is closed, or dropped, or else when the next one is made.
+
+    The system releases a dead process's lock, which is how an abandoned folder is known.
+    """
+
+    def __init__(self, parent: str | None = None) -> None:
+        for folder in Path(parent or tempfile.gettempdir()).glob(f"{PREFIX}*"):
+            with suppress(OSError):
+                if time.time() - folder.stat().st_mtime > SETTLED_SECONDS:
+                    _remove(folder, _lock(folder))
+        self.path = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+        self.close = weakref.finalize(self, _remove, self.path, _lock(self.path))
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _lock(folder: Path) -> int:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _remove(folder: Path, lock: int) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    os.close(lock)
