@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ml4ray.config import Ml4Config
     from ml4ray.errors import Cancelled, InputError, RunError
+    from ml4ray.estimators.search_cv import SearchCV
     from ml4ray.pipeline import fit_pipeline
     from ml4ray.runs.run import Run, load
 
-__all__ = ["Cancelled", "InputError", "Ml4Config", "Run", "RunError", "fit_pipeline", "load"]
+__all__ = [
+    "Cancelled",
+    "InputError",
+    "Ml4Config",
+    "Run",
+    "RunError",
+    "SearchCV",
+    "fit_pipeline",
+    "load",
+]
 
 # Imported on first use: `ml4ray --help` and every Ray actor import this package.
 _HOMES = {
@@ -18,6 +28,7 @@ _HOMES = {
     "Ml4Config": "config",
     "Run": "runs.run",
     "RunError": "errors",
+    "SearchCV": "estimators.search_cv",
     "fit_pipeline": "pipeline",
     "load": "runs.run",
 }

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ml4ray.config import Ml4Config
+from ml4ray.config.presets import is_recipe
 from ml4ray.data.locations import Location
 from ml4ray.engine.problem import Problem
+from ml4ray.errors import InputError
 from ml4ray.events import Observer
 from ml4ray.quiet import quiet
 from ml4ray.report.search_report import search_warnings
@@ -24,8 +26,8 @@ from ml4ray.stages.searching import search
 
 def fit_pipeline(
     data: Any,
-    label: str,
-    config: Ml4Config | None = None,
+    label: str | None = None,
+    config: Ml4Config | Mapping[str, Any] | None = None,
     path: Location | None = None,
     *,
     test: Any = None,
@@ -35,7 +37,7 @@ def fit_pipeline(
     cancel: threading.Event | None = None,
     winners: Mapping[str, dict[str, Any]] | None = None,
     started: float | None = None,
-) -> Run:
+) -> Any:
     """Search, fit and evaluate a model for `label`, and write the run to `path`.
 
     >>> run = fit_pipeline("train.csv", "y", Ml4Config.preset("tuned_ensemble"), "runs/a")
@@ -44,9 +46,24 @@ def fit_pipeline(
     the run in `path`. Without a path, the run's files go when the returned object does. Setting
     `cancel` raises Cancelled. `winners` gives specs their hyperparameters where nothing is
     searched, and `started` is the time.time() from which the time limit counts.
+
+    Returns a `Run`, or for a config with a `modeling` block a `RecipeRun`.
     """
     started = started or time.time()
-    config = (config or Ml4Config()).model_copy(deep=True)
+    if isinstance(config, Mapping) and is_recipe(config):
+        if test is not None:
+            raise InputError("A recipe's test rows come from its TrainTestSplitter step.")
+        from ml4ray.recipes.running import run_recipe
+
+        with quiet():
+            return run_recipe(
+                data, label, config, path, address, overwrite, started, on_event, cancel
+            )
+    config = (
+        config.model_copy(deep=True)
+        if isinstance(config, Ml4Config)
+        else Ml4Config.from_dict(config or {})
+    )
     with quiet():
         store = folder.open_for_writing(path)
         problem = Problem.of(data, label, config, test)

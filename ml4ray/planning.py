@@ -93,7 +93,7 @@ class Plan:
         return lines + [f"Warning: {warning}" for warning in self.warnings]
 
 
-def plan(data: Any, label: str, config: Ml4Config | None = None) -> Plan:
+def plan(data: Any, label: str | None, config: Ml4Config | None = None) -> Plan:
     """Check a request as `fit_pipeline` would, and time one small fit of each spec."""
     with quiet():
         problem = Problem.of(data, label, config or Ml4Config())

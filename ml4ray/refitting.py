@@ -7,11 +7,11 @@ from ml4ray.config.presets import with_settings
 from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.pipeline import fit_pipeline
-from ml4ray.runs.run import Run
+from ml4ray.runs.run import RecipeRun, Run
 
 
 def refit(
-    run: Run,
+    run: Run | RecipeRun,
     data: Any,
     path: Location | None = None,
     *,
@@ -22,10 +22,8 @@ def refit(
 
     `settings` are KEY=VALUE changes to its config, and `options` are those of `fit_pipeline`.
     """
-    if run.config.hpo.provider == "autogluon":
-        raise InputError(
-            "AutoGluon's own search keeps no winners to refit. Run `ml4ray fit` again."
-        )
+    if not isinstance(run, Run) or run.config.hpo.provider == "autogluon":
+        raise InputError("Only a roster that ml4ray tuned, or left untuned, has winners to refit.")
     values: dict[str, Any] = run.config.to_dict() | {
         "problem_type": run.problem_type,
         "positive_class": run.positive_class,

@@ -28,7 +28,7 @@ Data = Annotated[
     str, Argument(metavar="DATA", help="CSV, TSV, Parquet or Feather: a path or a URI.")
 ]
 RunFolder = Annotated[str, Argument(metavar="RUN", help="A run folder: a path or a URI.")]
-Label = Annotated[str, Option(metavar="COL", help="The column to predict.")]
+Label = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
 Out = Annotated[str, Option(metavar="RUN", help="The run folder to write or continue.")]
 Preset = Annotated[
     str | None, Option(metavar="NAME", help="See `ml4ray presets`. Default: tuned_ensemble.")
@@ -53,8 +53,8 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that is 
 @app.command()
 def fit(
     data: Data,
-    label: Label,
     out: Out,
+    label: Label = None,
     preset: Preset = None,
     config: ConfigFile = None,
     time_limit: TimeLimit = None,
@@ -88,7 +88,7 @@ def demo(out: Out, address: Address = None, overwrite: Overwrite = False) -> Non
 @app.command()
 def plan(
     data: Data,
-    label: Label,
+    label: Label = None,
     preset: Preset = None,
     config: ConfigFile = None,
     time_limit: TimeLimit = None,
@@ -96,9 +96,14 @@ def plan(
 ) -> None:
     """Show what a fit would do and roughly cost, without starting Ray."""
     resolved = _config(preset, config, time_limit, settings)
-    from ml4ray import planning
+    if isinstance(resolved, dict):
+        from ml4ray.recipes.running import plan_lines
 
-    _say(planning.plan(data, label, resolved).lines())
+        _say(plan_lines(data, label, resolved))
+    else:
+        from ml4ray import planning
+
+        _say(planning.plan(data, label, resolved).lines())
 
 
 @app.command()
@@ -122,7 +127,7 @@ def predict(
         raise InputError(f"--out would overwrite the input, {data}.")
     loaded = load(run)
     values = with_settings(
-        {"data": {"missing_values": loaded.config.data.missing_values}}, settings or []
+        {"data": {"missing_values": loaded.settings["data"]["missing_values"]}}, settings or []
     )
     if others := sorted(values.keys() - {"data"}):
         raise InputError(f"predict takes only data.* settings; got {others[0]!r}.")
@@ -163,6 +168,26 @@ def show(
 
 
 @app.command()
+def export(
+    run: RunFolder,
+    notebook: Annotated[str, Option(metavar="FILE", help="The .ipynb file to write.")],
+    data: Annotated[
+        str | None, Option("--data", metavar="DATA", help="Use this table, not the run's own.")
+    ] = None,
+) -> None:
+    """Write a notebook that repeats a run's search."""
+    from ml4ray import load
+    from ml4ray.notebook import notebook_of
+    from ml4ray.runs.store import Store
+
+    if not notebook.endswith(".ipynb"):
+        raise InputError(f"--notebook must end in .ipynb; got {notebook!r}.")
+    folder, slash, name = notebook.rpartition("/")
+    Store(folder + slash or ".").write(name, notebook_of(load(run), data))
+    _say([f"Wrote {notebook}"])
+
+
+@app.command()
 def stop(run: RunFolder) -> None:
     """End a live run's search early. The run then fits and ships the best so far."""
     from ml4ray.runs.folder import request_stop
@@ -182,25 +207,29 @@ def presets() -> None:
 
 def _config(
     preset: str | None, file: Path | None, time_limit: float | None, settings: list[str] | None
-) -> "Ml4Config":
+) -> "Ml4Config | dict[str, Any]":
     from ml4ray.config import Ml4Config
-    from ml4ray.config.presets import resolve
+    from ml4ray.config.presets import is_recipe, resolve, with_settings
     from ml4ray.config.rules import check_settings
     from ml4ray.config.specs import roster
 
-    limit = [] if time_limit is None else [f"engine.time_limit={time_limit}"]
-    config = Ml4Config.from_dict(resolve(preset, file, [*(settings or []), *limit]))
+    values = resolve(preset, file, settings or [])
+    key = "modeling.timeout" if is_recipe(values) else "engine.time_limit"
+    values = with_settings(values, [] if time_limit is None else [f"{key}={time_limit}"])
+    if is_recipe(values):
+        return values
+    config = Ml4Config.from_dict(values)
     check_settings(config, roster(config))  # before the slow imports
     return config
 
 
 def _watched(start: Callable[..., "Run"]) -> None:
     from ml4ray.report.progress import ProgressDisplay
-    from ml4ray.report.summary import summary_lines
 
     with ProgressDisplay(sys.stdout) as display:
         run = start(on_event=display, cancel=CANCEL, started=STARTED)
-    _say(["", *summary_lines(run.record, run.search, run.path)])
+    _say([""])
+    show(run.path)
 
 
 def _say(lines: Iterable[str]) -> None:

@@ -1,6 +1,6 @@
 """Presets, config files and `--set` values, laid over each other in that order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -57,3 +57,8 @@ def with_settings(base: dict[str, Any], settings: Iterable[str]) -> dict[str, An
             value = {part: value}
         base = merged(base, value)
     return base
+
+
+def is_recipe(config: Any) -> bool:
+    """Whether settings describe a search of one estimator, and not a run of the roster."""
+    return isinstance(config, Mapping) and bool({"modeling", "preprocessing"} & config.keys())

@@ -12,6 +12,7 @@ from ml4ray.config.specs import Spec, roster
 from ml4ray.data.dataset import Dataset, Rows, load_dataset, load_test
 from ml4ray.data.splits import Fold
 from ml4ray.engine.geometry import Geometry
+from ml4ray.errors import InputError
 from ml4ray.models.metrics import RANKING, Metric, resolve_metric
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.space import Facts, Space
@@ -26,9 +27,12 @@ class Problem:
     dataset: Dataset
     metric: Metric
     test: Rows | None
+    sources: tuple[Any, Any]  # of the data and the test rows
 
     @classmethod
-    def of(cls, data: Any, label: str, config: Ml4Config, test: Any = None) -> "Problem":
+    def of(cls, data: Any, label: str | None, config: Ml4Config, test: Any = None) -> "Problem":
+        if label is None:
+            raise InputError("Name the column to predict, with --label.")
         specs = roster(config)
         check_settings(config, specs)
         dataset = load_dataset(data, label, config)
@@ -41,6 +45,7 @@ class Problem:
             dataset,
             metric,
             None if test is None else load_test(test, dataset, config),
+            (data, test),
         )
         for space in problem.spaces.values():
             space.check()
@@ -61,7 +66,7 @@ class Problem:
         if self.config.hpo.provider != "ml4_optuna":
             return None
         if (rows := len(self.dataset.tuning)) < MIN_SEARCH_ROWS:
-            return f"{rows} training rows are too few to rank trials on; a search needs {MIN_SEARCH_ROWS}"
+            return f"{rows} training rows are too few to rank trials; it takes {MIN_SEARCH_ROWS}"
         if not self.folds:
             return "no tuning folds could be carved"
         return None if any(spec.has_space for spec in self.specs) else "no spec has a search space"

@@ -35,7 +35,7 @@ def run_status(store: Store) -> dict[str, Any]:
 
 def status_lines(status: dict[str, Any], path: str) -> list[str]:
     if status["state"] == "finished":
-        return summary_lines(status, status["search"], path)
+        return summary_lines(status, path)
     stage = STAGES.get(status["stage"], "Preparing").lower()
     lines = [f"The run in {path} is {status['state']}: {stage}, {duration(status['seconds'])} in."]
     if status["progress"]:

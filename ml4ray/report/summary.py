@@ -50,7 +50,23 @@ def gain_verdict(family: dict[str, Any]) -> str:
     return f"{size} {'better' if change > 0 else 'worse'}{'' if clear else ', within noise'}"
 
 
-def summary_lines(record: dict[str, Any], search: dict[str, Any], path: str) -> list[str]:
+def _recipe_lines(record: dict[str, Any], path: str) -> list[str]:
+    metric, metrics = record["eval_metric"], record["metrics"]
+    lines = [f"Best of {record['trials']} trials: {record['best_params']}"]
+    if scores := [score for score in record["evaluation_scores"] if score is not None]:
+        kind = "Nested cross-validated" if record["nested"] else "Cross-validated (optimistic)"
+        lines.append(f"{kind} {metric}: {number(sum(scores) / len(scores))}")
+    rows = [
+        (name, *(number(side.get(name)) for side in metrics.values())) for name in metrics["train"]
+    ]
+    return [*lines, *table([("", *metrics), *rows]), f"Run: {path} ({duration(record['seconds'])})"]
+
+
+def summary_lines(record: dict[str, Any], path: str) -> list[str]:
+    """Take what `run_status` gives for a finished run."""
+    if record["kind"] == "recipe":
+        return _recipe_lines(record, path)
+    search = record["search"]
     if state := search_state(search):
         lines = [state]
     else:
@@ -65,8 +81,7 @@ def summary_lines(record: dict[str, Any], search: dict[str, Any], path: str) -> 
     lines.append(f"{kind} {score_line(held_out)}; a constant scores {number(held_out['constant'])}")
     if record["test"]:
         lines.append(f"Test {score_line(record['test'])}")
-    lines.append(
-        f"Model: {record['best_model']}, {record['inference_seconds_per_row'] * 1e6:.3g} microseconds a row"
-    )
+    microseconds = record["inference_seconds_per_row"] * 1e6
+    lines.append(f"Model: {record['best_model']}, {microseconds:,.1f} microseconds a row")
     lines += [f"Warning: {warning}" for warning in record["warnings"]]
     return [*lines, f"Run: {path} ({duration(record['seconds'])}). Open its report.html for more."]

@@ -97,7 +97,7 @@ class Claim:
 
     def has_published(self, fingerprints: Mapping[str, str]) -> bool:
         prefix, record = published(self.store) or (STAGING, {})
-        return not prefix and (record["id"], record["fingerprints"]) == (self.id, fingerprints)
+        return not prefix and (record["id"], record.get("fingerprints")) == (self.id, fingerprints)
 
     def publish(self, bundle: Path) -> None:
         """Make a local folder's files the run's own.

@@ -28,7 +28,8 @@ class Journal:
         self._observer = observer
         self._cancel = cancel or threading.Event()
         spent = (r["at"] for r in claim.history if r["kind"] in ("result", "progress"))
-        self.origin = started - max(spent, default=0)
+        self.spent_earlier = max(spent, default=0)
+        self.origin = started - self.spent_earlier
         self.stages: dict[str, dict[str, Any]] = {}
         self.warnings: list[str] = []
         self.notes: list[str] = []

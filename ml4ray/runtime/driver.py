@@ -11,11 +11,11 @@ import ray
 from ray import exceptions
 
 from ml4ray.errors import RunError
-from ml4ray.runtime.budget_actor import BudgetActor
+from ml4ray.runtime.budget_actor import BudgetActor, Limits
 from ml4ray.runtime.fit_task import Evaluator, Workload
 from ml4ray.runtime.nodes import Capacity
 from ml4ray.runtime.session import ON_HEAD
-from ml4ray.runtime.study_actor import Limits, Plan, StudyActor, Update
+from ml4ray.runtime.study_actor import Plan, StudyActor, Update
 from ml4ray.search.records import Outcome, Result
 from ml4ray.versions import package_versions
 
@@ -33,12 +33,16 @@ class Monitor(Protocol):
 class Search:
     """Runs studies side by side on a connected Ray, and leaves nothing behind on it.
 
-    The actors start on entry, so that their imports overlap the driver's own preparation.
+    The actors start on entry, so that their imports overlap the driver's own preparation. Given
+    `spares`, a search takes its actors from there and leaves them there, idle, for the next one.
     """
 
-    def __init__(self, studies: Sequence[str], limits: Limits) -> None:
+    def __init__(
+        self, studies: Sequence[str], limits: Limits, spares: dict[str | None, Any] | None = None
+    ) -> None:
         self._names = studies
         self._limits = limits
+        self._spares = spares
         self._actors: dict[str | None, Any] = {}  # None is the budget
         self._restarts: dict[str | None, int] = defaultdict(int)
         self._results: dict[str, list[Result]] = defaultdict(list)
@@ -48,15 +52,22 @@ class Search:
 
     def __enter__(self) -> Self:
         for name in (None, *self._names):
-            self._spawn(name)
+            if self._spares and name in self._spares:
+                self._actors[name] = self._spares.pop(name)
+            else:
+                self._spawn(name)
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if running := [self._actors[study] for study in self._lifelines.values() if study]:
-            calls = [actor.abandon.remote() for actor in running]
-            ray.wait(calls, num_returns=len(calls), timeout=ABANDON_SECONDS)
+        calls = [
+            self._actors[study].abandon.remote() for study in self._lifelines.values() if study
+        ]
+        busy = ray.wait(calls, num_returns=len(calls), timeout=ABANDON_SECONDS)[1] if calls else []
+        if self._spares is not None and error is None and not busy:
+            self._spares.update(self._actors)
+            return
         for actor in self._actors.values():
             ray.kill(actor)
 
@@ -91,7 +102,8 @@ class Search:
 
     def _spawn(self, study: str | None) -> None:
         name = f"ml4ray {study or 'budget'} {uuid.uuid4().hex[:8]}"
-        arguments = (study, name) if study else (self._limits.deadline, self._limits.max_cpus)
+        imports = ["ray.tune.search.optuna"] if self._spares is None else []
+        arguments = (study, name, imports) if study else ()
         kind: Any = StudyActor if study else BudgetActor
         self._actors[study] = kind.options(name=name, resources=ON_HEAD).remote(*arguments)
 

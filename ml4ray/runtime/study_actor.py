@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib import import_module
 from itertools import islice
 from typing import Any, Protocol
 
 import ray
 
+from ml4ray.runtime.budget_actor import Limits
 from ml4ray.runtime.fit_task import Workload
 from ml4ray.runtime.flights import Flight, Flights
 from ml4ray.search.ledger import Demand, Grant
@@ -31,15 +33,6 @@ class Plan(Protocol):
 
 
 @dataclass(frozen=True)
-class Limits:
-    deadline: float = math.inf  # by time.time()
-    max_cpus: int | None = None
-    fit_timeout: float = math.inf
-    fit_memory: float = 2**28  # bytes, until a peak has been measured
-    worker_wait: float = 900
-
-
-@dataclass(frozen=True)
 class Update:
     """What happened in a study since the driver last asked."""
 
@@ -50,40 +43,33 @@ class Update:
     outcome: Outcome | None
 
 
-@ray.remote(num_cpus=0)
-class StudyActor:
-    """Turns the fits that its study wants into tasks, as the budget grants cores."""
+class StudyRunner:
+    """Turns the fits that a study wants into tasks, as the budget grants cores."""
 
-    def __init__(self, study: str, name: str) -> None:
-        self._title = study
-        self._name = name
+    def __init__(
+        self, plan: Plan, workload: Workload, limits: Limits, history: Sequence[Result], actor: str
+    ) -> None:
+        self._title = plan.name
+        self._actor = actor
+        self._study = plan.build(history)
+        self._limits = limits
+        self._flights = Flights(
+            workload, actor, limits.fit_memory, limits.fit_timeout, self._landed
+        )
         self._wake = asyncio.Event()
-        self._ready = asyncio.Event()
         self._done = asyncio.Event()
+        self._abandoned = False
         self._budget: Any = None
         self._call: Any = None
         self._declared: Demand | None = None
         self._grant = Grant(0, "open", math.inf)
-        self._taken = self._returned = self._fits = self._reported = 0
-        self._used = 0.0
-        self._outbox: list[Result] = []
-        import ray.tune.search.optuna  # noqa: F401  (now, while the driver prepares the data)
-
-    def __repr__(self) -> str:
-        return f"StudyActor({self._title})"
-
-    async def run(
-        self, plan: Plan, workload: Workload, limits: Limits, history: Sequence[Result]
-    ) -> None:
-        """Replay `history`, then search. The call ends only with an error."""
-        self._study, self._limits = plan.build(history), limits
-        self._flights = Flights(
-            workload, self._name, limits.fit_memory, limits.fit_timeout, self._landed
-        )
+        self._taken = self._returned = self._reported = 0
         self._used, self._fits = sum(result.core_seconds for result in history), len(history)
-        self._ready.set()
-        # This goes on until the driver kills the actor, as unwanted fits may outlast the study.
-        while True:
+        self._outbox: list[Result] = []
+
+    async def run(self) -> None:
+        # This goes on after the study has finished, as unwanted fits may outlast it.
+        while not self._abandoned:
             self._step()
             if self._study.finished:
                 self._done.set()
@@ -92,17 +78,15 @@ class StudyActor:
                     await self._wake.wait()
             self._wake.clear()
 
-    async def started(self, key: FitKey, node: str) -> None:
+    def started(self, key: FitKey, node: str) -> None:
         self._flights.started(key, node)
         if not self._study.wants(key):
             self._wake.set()
 
     async def poll(self, budget: Any, wind_down: bool) -> Update:
-        """Return the news, after a moment. The driver names the budget anew, as it may change."""
         if self._budget is None or budget != self._budget:
             self._budget, self._declared = budget, None
             self._wake.set()
-        await self._ready.wait()
         if wind_down:
             self._study.wind_down()
         with suppress(TimeoutError):
@@ -115,7 +99,7 @@ class StudyActor:
         return Update(results, trials, self._study.progress(), busy, outcome)
 
     async def abandon(self) -> None:
-        """Kill the fits in flight. One stuck in native code would outlive this actor."""
+        self._abandoned = True
         self._study.close()
         flying = [flight.ref for flight in self._flights.flying.values()]
         self._flights.abandon()
@@ -160,7 +144,7 @@ class StudyActor:
 
     def _declare(self, waiting: list[Fit]) -> None:
         demand = Demand(
-            self._name, self._taken, self._returned, tuple(fit.threads for fit in waiting)
+            self._actor, self._taken, self._returned, tuple(fit.threads for fit in waiting)
         )
         if self._budget is None or demand == self._declared:
             return
@@ -173,7 +157,9 @@ class StudyActor:
             typical=self._used / max(1, self._fits),
             closing=tuple(self._study.closing_fits()) if timed else (),
         )
-        call = self._call = self._budget.lease.remote(self._title, demand, self._grant.cores)
+        call = self._call = self._budget.lease.remote(
+            self._limits, self._title, demand, self._grant.cores
+        )
         asyncio.wrap_future(call.future()).add_done_callback(
             lambda done: self._answered(call, done)
         )
@@ -187,3 +173,40 @@ class StudyActor:
             if call is self._call:
                 self._declared = None  # always keep a call open, for the budget to answer
             self._wake.set()
+
+
+@ray.remote(num_cpus=0)
+class StudyActor:
+    """Owns one study at a time."""
+
+    def __init__(self, title: str, name: str, imports: Sequence[str]) -> None:
+        self._title = title
+        self._name = name
+        self._ready = asyncio.Event()
+        for module in imports:  # now, while the driver is still preparing the data
+            import_module(module)
+
+    def __repr__(self) -> str:
+        return f"StudyActor({self._title})"
+
+    async def run(
+        self, plan: Plan, workload: Workload, limits: Limits, history: Sequence[Result]
+    ) -> None:
+        """Replay `history`, then search. The call ends with an error, or once abandoned."""
+        self._runner = StudyRunner(plan, workload, limits, history, self._name)
+        self._ready.set()
+        await self._runner.run()
+
+    async def started(self, key: FitKey, node: str) -> None:
+        self._runner.started(key, node)
+
+    async def poll(self, budget: Any, wind_down: bool) -> Update:
+        """Return the news, after a moment. The driver names the budget anew, as it may change."""
+        await self._ready.wait()
+        return await self._runner.poll(budget, wind_down)
+
+    async def abandon(self) -> None:
+        """Kill the fits in flight. One stuck in native code would outlive this actor."""
+        await self._ready.wait()
+        self._ready.clear()
+        await self._runner.abandon()

@@ -114,3 +114,21 @@ class BetweenFolds:
     def arm(self, trial: Trial) -> None:
         if bar := self._bars.snapshot(trial.number):
             trial.prune = lambda values: fmean(values) < bar.get(len(values), -math.inf)
+
+
+class BetweenRounds:
+    """Also holds the first fold to a bar while it trains. The bar travels as that fit's terms."""
+
+    def __init__(self, rule: str, folds: int) -> None:
+        self._bars = Bars(rule)
+        self._folds = folds
+        self._between_folds = BetweenFolds(Bars(rule))
+
+    def observe(self, trial: Trial) -> None:
+        curve = trial.results[0].score.detail.get("curve", ())
+        self._bars.observe(trial.number, ((step, step, score) for step, score in curve))
+        self._between_folds.observe(trial)
+
+    def arm(self, trial: Trial) -> None:
+        trial.terms = [{"bar": self._bars.snapshot(trial.number)}, *[None] * (self._folds - 1)]
+        self._between_folds.arm(trial)

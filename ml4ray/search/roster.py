@@ -141,7 +141,7 @@ class RosterStudy:
             self._finalists = self._ranked()[:1]
             return
         self._finalists = []
-        for screened in self._ranked()[:FINALISTS]:
+        for screened in self._screens.finalists(self._ranked()):
             draws = self._screens.full_draws(screened)
             finalist = Trial(
                 screened.number, draws, self._plan.space.replay(draws), stage="confirm"

@@ -12,6 +12,8 @@ from ml4ray.search.space import Space, evaluate
 from ml4ray.search.study import Strategy, Trial
 
 FINALISTS = 2
+FINALIST_WORK_FACTOR = 4
+FINE_BINS_COST = 1.5
 MIN_SAMPLE_ROWS = 8000
 SAMPLE_SHARE = 1 / 8
 MAX_SCREEN_ROUNDS = 400
@@ -60,17 +62,32 @@ class Screens:
     def full_cost(self, trial: Trial) -> float:
         """Estimate the core-seconds of one full fit of a screened trial."""
         cost = fmean(r.core_seconds for r in trial.results) * self.space.facts.rows / self.rows
-        if screening := self.space.spec.screening:
-            rate = self.full_draws(trial)["learning_rate"]
-            rounds = self._full_rounds(trial) * screening.rate / rate
-            cost *= (1.3 * rounds + 100) / (1.2 * _rounds(trial) + 15)
+        if self.space.spec.screening:
+            cost *= FINE_BINS_COST * self._shipped_rounds(trial) / (1.2 * _rounds(trial) + 15)
         return cost
 
+    def finalists(self, ranked: list[Trial]) -> list[Trial]:
+        """Return the best few, passing over those whose full fit would cost many times the usual."""
+        if not ranked:
+            return []
+        work = [self.round_cost(trial) * self._shipped_rounds(trial) for trial in ranked]
+        most = FINALIST_WORK_FACTOR * median(work)
+        return [trial for trial, w in zip(ranked, work, strict=True) if w <= most][:FINALISTS]
+
+    def _shipped_rounds(self, trial: Trial) -> float:
+        """Estimate the rounds of a full fit, with AutoGluon's patience after the best one."""
+        if (screening := self.space.spec.screening) is None:
+            return 1
+        best = self._full_rounds(trial) * screening.rate / self.full_draws(trial)["learning_rate"]
+        return best + max(0.3 * best + 20, 300 * min(1, 10_000 / self.space.facts.rows))
+
     def round_cost(self, trial: Trial) -> float:
+        """Return the work of one round as it would ship, which is what a screen stands for."""
         if screening := self.space.spec.screening:
             # A user's space may lack a parameter that the expression uses.
             with suppress(TemplateError, TypeError):
-                return evaluate(screening.round_cost, {**trial.params, "rows": self.rows})
+                shipped = {**trial.params, **screening.ship, "rows": self.space.facts.rows}
+                return evaluate(screening.round_cost, shipped)
         return 1
 
     def _full_rounds(self, trial: Trial) -> float:

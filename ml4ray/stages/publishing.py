@@ -16,6 +16,7 @@ from ml4ray.report.html import render_report
 from ml4ray.report.search_report import search_report
 from ml4ray.runs.folder import FORMAT, RUN
 from ml4ray.runs.journal import Journal
+from ml4ray.runs.run import source_of
 from ml4ray.runs.studies import export_studies
 from ml4ray.runs.tables import write_report_csv
 from ml4ray.search.records import Winner
@@ -73,6 +74,9 @@ def _record(
     return {
         "format_version": FORMAT,
         "id": journal.claim.id,
+        "kind": "roster",
+        "source": source_of(problem.sources[0]),
+        "test_source": source_of(problem.sources[1]),
         "label": dataset.target.name,
         "problem_type": dataset.target.task,
         "classes": list(dataset.target.classes),

@@ -77,9 +77,9 @@ def _run(
     address: str | None,
 ) -> dict[str, Outcome]:
     # Ray is imported here, so that a run without a search never pays for it.
+    from ml4ray.runtime.budget_actor import Limits
     from ml4ray.runtime.driver import Search
     from ml4ray.runtime.session import ray_session
-    from ml4ray.runtime.study_actor import Limits
     from ml4ray.stages.monitor import JournalMonitor
 
     config, dataset = problem.config, problem.dataset

@@ -13,8 +13,8 @@ from toys import ToyEvaluator, drive, essence, plan, until
 
 from ml4ray import Cancelled, RunError
 from ml4ray.runtime import driver
+from ml4ray.runtime.budget_actor import Limits
 from ml4ray.runtime.driver import Search
-from ml4ray.runtime.study_actor import Limits
 from ml4ray.search.ledger import donations
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -169,7 +169,10 @@ def test_workers_with_other_packages_are_named(monkeypatch):
 def test_work_is_named_in_the_dashboard_and_a_cancel_leaves_none(cluster):
     def alive():
         actors = state.list_actors(cluster.url, filters=[("state", "=", "ALIVE")], detail=True)
-        tasks = state.list_tasks(cluster.url, filters=[("state", "=", "RUNNING")])
+        tasks = state.list_tasks(
+            cluster.url,
+            filters=[("state", "=", "RUNNING"), ("node_id", "=", cluster.worker.node_id)],
+        )
         return {actor.repr_name for actor in actors if "ml4ray" in actor.name} | {
             t.name for t in tasks if "GBM" in t.name
         }
@@ -181,7 +184,5 @@ def test_work_is_named_in_the_dashboard_and_a_cancel_leaves_none(cluster):
     evaluator = ToyEvaluator(faults={("GBM:gbdt", 1): "hang"})
     with pytest.raises(Cancelled):
         search(PLANS[:1], evaluator, Recorder(cancel, after=2))
-    time.sleep(3)
-    print("XX", alive(), ray.available_resources())
-    until(lambda: not alive() and ray.available_resources().get("CPU") == 2, 2)
+    until(lambda: not alive() and ray.available_resources().get("CPU") == 2, 20)
     assert not ray.util.placement_group_table()

@@ -1,0 +1,117 @@
+"""Running a `SearchCV`'s studies on Ray, with progress and, if it has one, a run folder."""
+
+import atexit
+import math
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+
+from ml4ray.estimators.plans import EstimatorPlan
+from ml4ray.runs.journal import Journal
+from ml4ray.runtime.budget_actor import Limits
+from ml4ray.runtime.driver import Search
+from ml4ray.runtime.fit_task import Evaluator
+from ml4ray.runtime.session import ray_session
+from ml4ray.runtime.study_actor import Update
+from ml4ray.search.records import Outcome, Result, TrialRecord
+from ml4ray.stages.monitor import JournalMonitor
+
+OnTrial = Callable[
+    [str, TrialRecord, int], None
+]  # the study, the trial, and how many there will be
+# Like joblib's workers, an embedded Ray and idle actors wait for the next search, until exit.
+_session = ExitStack()
+_spares: dict[Any, dict[str | None, Any]] = {}
+atexit.register(_session.close)
+
+
+@dataclass
+class Execution:
+    """One `fit`'s use of the cluster."""
+
+    timeout: float | None
+    max_cpus: int | None
+    journal: Journal | None
+    results: list[Result] = field(default_factory=list)
+
+    def run(
+        self,
+        plans: Sequence[EstimatorPlan],
+        evaluator: Evaluator,
+        on_trial: OnTrial | None = None,
+        *,
+        timed: bool = True,
+    ) -> dict[str, Outcome]:
+        if not ray.is_initialized():
+            _session.close()
+            _session.enter_context(ray_session())
+        job = ray.get_runtime_context().get_worker_id()
+        spent = self.journal.spent_earlier if self.journal else 0
+        deadline = time.time() + self.timeout - spent if self.timeout and timed else math.inf
+        self.results = self.results or list(self.journal.results if self.journal else ())
+        monitor = _Monitor(
+            self.results, on_trial, self.journal and JournalMonitor(self.journal, deadline)
+        )
+        with Search(
+            [plan.name for plan in plans],
+            Limits(deadline, self.max_cpus),
+            _spares.setdefault(job, {}),
+        ) as search:
+            search.put(evaluator)
+            return search.run(plans, list(self.results), monitor)
+
+
+@dataclass
+class _Monitor:
+    results: list[Result]
+    on_trial: OnTrial | None
+    logged: JournalMonitor | None
+    seen: set[tuple[str, int]] = field(default_factory=set)
+
+    def update(self, study: str, update: Update) -> None:
+        self.results += update.results
+        if self.logged:
+            self.logged.update(study, update)
+        for trial in update.trials:
+            if self.on_trial and (study, trial.number) not in self.seen:
+                self.seen.add((study, trial.number))
+                self.on_trial(study, trial, update.progress.total)
+
+    def tick(self, cpus: int) -> bool:
+        return self.logged.tick(cpus) if self.logged else False
+
+
+class ConsoleProgress:
+    """One line that rewrites itself on a terminal, and a summary everywhere."""
+
+    def __init__(self) -> None:
+        self._scores: dict[int, float] = {}
+        self._total = 0
+
+    def __call__(
+        self, current: int, total: int, score: float | None = None, params: Any = None
+    ) -> None:
+        self._total = total
+        if score is not None:
+            self._scores[current] = score
+        if sys.stdout.isatty() and self._scores:
+            shown = "-" if score is None else f"{score:.4f}"
+            print(
+                f"\r\x1b[KTrial {current}/{total} | score {shown} | best {self._top(1)}",
+                end="",
+                flush=True,
+            )
+
+    def close(self, best_params: dict[str, Any]) -> None:
+        start = "\r\x1b[K" if sys.stdout.isatty() else ""
+        print(f"{start}{len(self._scores)} of {self._total} trials scored. Best: {best_params}")
+        print(f"  Top: {self._top(3)}")
+
+    def _top(self, count: int) -> str:
+        best = sorted(self._scores.items(), key=lambda item: -item[1])[:count]
+        return " | ".join(f"#{number} {score:.4f}" for number, score in best)

@@ -1,0 +1,187 @@
+"""From a strategy's name and settings to the study that an actor runs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+from pydantic import Field
+
+from ml4ray.config.section import Section
+from ml4ray.errors import InputError, unknown
+from ml4ray.estimators.pipelines import is_plain_pipeline
+from ml4ray.estimators.space import UserSpace
+from ml4ray.models.checkpoints import unit_of
+from ml4ray.search.enumeration import HalvingStrategy, ListStrategy, halving_schedule
+from ml4ray.search.pruning import BetweenRounds, make_pruner
+from ml4ray.search.records import Result
+from ml4ray.search.sampling import OptunaStrategy
+from ml4ray.search.study import Scoreboard, Strategy, Study
+
+
+class OptunaSettings(Section):
+    sampler: Literal["tpe", "random", "cmaes"] = "tpe"
+    pruner: Literal["median", "hyperband", "wilcoxon", "none"] = "median"
+    pruning: bool = True
+    parallel_trials: int = Field(4, ge=1)
+    startup_trials: int = Field(10, ge=1)
+
+
+class HalvingSettings(Section):
+    factor: float = Field(3, gt=1)
+    min_resources: int | Literal["smallest", "exhaust"] = "smallest"
+    max_resources: int | None = None
+    resource: str = "n_samples"
+    aggressive_elimination: bool = False
+
+
+SETTINGS: dict[str, type[Section]] = {
+    "grid": Section,
+    "random": Section,
+    "optuna": OptunaSettings,
+    "halving_grid": HalvingSettings,
+    "halving_random": HalvingSettings,
+}
+
+
+def strategy_settings(strategy: str, given: Mapping[str, Any] | None) -> Section:
+    if strategy not in SETTINGS:
+        raise unknown("strategy", strategy, SETTINGS)
+    if given and SETTINGS[strategy] is Section:
+        raise InputError(
+            f"The {strategy} strategy takes no strategy_params; got {next(iter(given))!r}."
+        )
+    return SETTINGS[strategy].from_dict(given or {}, where="strategy_params.")
+
+
+@dataclass(frozen=True)
+class Pruning:
+    unit: str | None  # "round", "epoch" or "fold"
+    reason: str = ""
+
+    def __str__(self) -> str:
+        return (
+            f"Trials can be pruned after any {self.unit}."
+            if self.unit
+            else f"Pruning is off: {self.reason}."
+        )
+
+
+def pruning_of(settings: Section, estimator: Any, space: UserSpace, folds: int) -> Pruning:
+    if not isinstance(settings, OptunaSettings):
+        return Pruning(None, "only the optuna strategy prunes")
+    if settings.pruner == "none" or not settings.pruning:
+        return Pruning(None, "it is switched off")
+    name, model = estimator.steps[-1] if is_plain_pipeline(estimator) else ("", estimator)
+    replaced = name in space.listed("")
+    unit = (
+        None
+        if replaced or settings.pruner == "wilcoxon"
+        else unit_of(model, space.listed(name and f"{name}__"))
+    )
+    if unit or folds > 1:
+        return Pruning(unit or "fold")
+    return Pruning(None, "there is one validation set, and no round or epoch to stop a fit after")
+
+
+@dataclass(frozen=True)
+class EstimatorPlan:
+    name: str
+    folds: int
+    space: UserSpace
+    settings: Section
+    pruning: Pruning
+    trials: int
+    seed: int
+    candidates: Sequence[dict[str, Any]] = ()
+    resources: Sequence[int] = ()  # per round of a halving search
+    terms: Sequence[Any] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        strategy: str,
+        settings: Section,
+        space: UserSpace,
+        pruning: Pruning,
+        *,
+        trials: int | None,
+        seed: int,
+        folds: int,
+        rows: int,
+        classes: int,
+    ) -> "EstimatorPlan":
+        plan = cls(name, folds, space, settings, pruning, trials or 10, seed)
+        if strategy == "optuna":
+            return plan
+        if not isinstance(settings, HalvingSettings):
+            return replace(
+                plan,
+                candidates=space.grid() if strategy == "grid" else space.sample(plan.trials, seed),
+            )
+        by_rows = settings.resource == "n_samples"
+        least = (
+            settings.min_resources
+            if isinstance(settings.min_resources, int)
+            else 2 * folds * classes
+            if by_rows
+            else 1
+        )
+        most = settings.max_resources or (rows if by_rows else 0)
+        if not 0 < least <= most:
+            raise InputError(
+                f"Halving needs 0 < min_resources <= max_resources; they are {least} and {most or 'unset'}."
+            )
+        candidates = (
+            space.grid()
+            if strategy == "halving_grid"
+            else space.sample(trials or most // least, seed)
+        )
+        options = {
+            "exhaust": settings.min_resources == "exhaust",
+            "aggressive": settings.aggressive_elimination,
+        }
+        return replace(
+            plan,
+            candidates=candidates,
+            resources=halving_schedule(len(candidates), least, most, settings.factor, **options),
+        )
+
+    def only(self, name: str, params: dict[str, Any], terms: Any) -> "EstimatorPlan":
+        """Return a study of one candidate on one split."""
+        return replace(
+            self, name=name, folds=1, settings=Section(), candidates=[params], terms=[terms]
+        )
+
+    def params(self, draws: Mapping[str, Any]) -> dict[str, Any]:
+        settings = self.settings
+        if isinstance(settings, OptunaSettings):
+            return self.space.replay(draws, numeric_ranges=settings.sampler == "cmaes")
+        params = self.candidates[draws["candidate"]]
+        if isinstance(settings, HalvingSettings) and settings.resource != "n_samples":
+            return {**params, settings.resource: draws["n_resources"]}
+        return params
+
+    def build(self, history: Iterable[Result] = ()) -> Study:
+        return Study(self.strategy(), Scoreboard(self.name, self.folds, history))
+
+    def strategy(self) -> Strategy:
+        settings = self.settings
+        if isinstance(settings, HalvingSettings):
+            return HalvingStrategy(self.candidates, self.resources, settings.factor, self.folds)
+        if not isinstance(settings, OptunaSettings):
+            return ListStrategy(self.candidates, self.terms)
+        within_fits = self.pruning.unit in ("round", "epoch")
+        rule = settings.pruner if self.pruning.unit else "none"
+        return OptunaStrategy(
+            partial(self.space.suggest, numeric_ranges=settings.sampler == "cmaes"),
+            total=self.trials,
+            seed=self.seed,
+            width=settings.parallel_trials,
+            sampler=settings.sampler,
+            startup=settings.startup_trials,
+            pruner=BetweenRounds(rule, self.folds)
+            if within_fits
+            else make_pruner(rule, self.folds),
+        )

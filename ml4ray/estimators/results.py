@@ -1,0 +1,91 @@
+"""A study's trials in the shape of scikit-learn's `cv_results_`."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from ml4ray.errors import InputError
+from ml4ray.estimators.plans import EstimatorPlan
+from ml4ray.search.records import Outcome, Result
+
+
+def cv_results(
+    plan: EstimatorPlan,
+    outcome: Outcome,
+    results: Iterable[Result],
+    scorers: Sequence[str],
+    *,
+    train: bool,
+) -> dict[str, Any]:
+    """Only a trial that finished every fold has a mean, so no other can rank first."""
+    trials = outcome.trials
+    details = {
+        r.key[1:]: r.score.detail
+        for r in results
+        if r.study == plan.name and r.score.status == "ok"
+    }
+    grid = [
+        [
+            details.get((t.number, fold), {}) if fold < len(t.fold_values) else {}
+            for fold in range(plan.folds)
+        ]
+        for t in trials
+    ]
+    params = [plan.params(trial.draws) for trial in trials]
+    table: dict[str, Any] = {
+        name: np.array([t.draws[name] for t in trials])
+        for name in ("iter", "n_resources")
+        if plan.resources
+    }
+    for name in ("fit_time", "score_time"):
+        times = np.ma.masked_invalid([[detail.get(name, np.nan) for detail in row] for row in grid])
+        table |= {
+            f"mean_{name}": times.mean(axis=1).filled(np.nan),
+            f"std_{name}": times.std(axis=1).filled(np.nan),
+        }
+    for name in sorted({name for candidate in params for name in candidate}):
+        column = table[f"param_{name}"] = np.ma.masked_all(len(params), dtype=object)
+        for row, candidate in enumerate(params):
+            if name in candidate:
+                column.data[row], column.mask[row] = candidate[name], False
+    table |= {"params": params, "state": [trial.state for trial in trials]}
+    for scorer in scorers:
+        for side in ("test", "train")[: 1 + train]:
+            scores = np.array(
+                [[detail.get(side, {}).get(scorer, np.nan) for detail in row] for row in grid]
+            )
+            table |= {f"split{fold}_{side}_{scorer}": scores[:, fold] for fold in range(plan.folds)}
+            table |= {
+                f"mean_{side}_{scorer}": scores.mean(axis=1),
+                f"std_{side}_{scorer}": scores.std(axis=1),
+            }
+        means = np.nan_to_num(table[f"mean_test_{scorer}"], nan=-np.inf)
+        table[f"rank_test_{scorer}"] = rankdata(-means, method="min").astype(np.int32)
+    return table
+
+
+def best_index(outcome: Outcome) -> int:
+    """Return the best finished trial; of a halving search, in the last round that has any."""
+    finished = {
+        i: (
+            t.draws.get("iter", 0) if "n_resources" in t.draws else 0,
+            np.mean(np.array(t.fold_values)),
+        )
+        for i, t in enumerate(outcome.trials)
+        if t.state == "complete"
+    }
+    if finished:
+        return max(finished, key=finished.__getitem__)
+    states = Counter(trial.state for trial in outcome.trials)
+    late = ", and then time ran out" if outcome.stopped_by_budget else ""
+    raise InputError(
+        f"No trial finished: {states['failed']} failed and {states['pruned']} were pruned{late}. {failure_summary(outcome)}".strip()
+    )
+
+
+def failure_summary(outcome: Outcome) -> str:
+    errors = Counter(trial.error for trial in outcome.trials if trial.state == "failed")
+    return " ".join(f"{count} said: {error}" for error, count in errors.most_common(3))

@@ -1,0 +1,125 @@
+"""Looking at a scikit-learn estimator while it trains, for those that allow it."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
+
+ROUNDS_PER_STEP = 10
+# Steps grow geometrically, so that looking costs little, and include every power of three.
+STEPS = sorted(factor * 3**power for factor in (1, 2) for power in range(9))
+MAX_PROBE_EPOCHS = 9
+Look = Callable[[int, Any], None]  # takes a step, and the model so far; may raise to end the fit
+
+
+def _library(estimator: Any) -> str:
+    return next(
+        (
+            m
+            for c in type(estimator).__mro__
+            if (m := c.__module__.split(".")[0]) in ("lightgbm", "xgboost")
+        ),
+        "",
+    )
+
+
+def unit_of(
+    estimator: Any, searched: Mapping[str, Collection[Any]]
+) -> Literal["round", "epoch"] | None:
+    """Return what a fit can be stopped after. `searched` holds the values that are listed."""
+    params = estimator.get_params(deep=False)
+
+    def possible(name: str) -> Collection[Any]:
+        return searched.get(name, [params.get(name)])
+
+    if _library(estimator):
+        plain = all(not callable(value) for value in possible("objective"))
+        return (
+            "round"
+            if plain
+            and "gblinear" not in possible("booster")
+            and params.get("n_estimators", 0) != 1
+            and "RF" not in type(estimator).__name__
+            else None
+        )
+    fixed_epochs = "max_iter" not in searched and (params.get("max_iter") or 0) > 1
+    suits = not any(possible("early_stopping")) and "balanced" not in possible("class_weight")
+    incremental = hasattr(estimator, "partial_fit") and "lbfgs" not in possible("solver")
+    return "epoch" if fixed_epochs and suits and incremental else None
+
+
+def fit_watched(estimator: Any, X: Any, y: Any, params: dict[str, Any], look: Look) -> None:
+    """Fit as usual, calling `look` at each step but never after the last round or epoch."""
+    library = _library(estimator)
+    if not library:
+        for step, probe in _epochs(clone(estimator), X, y, params):
+            look(step, probe)
+        estimator.fit(X, y, **params)
+        return
+    last = estimator.n_estimators or 100
+    classes = np.unique(y) if is_classifier(estimator) else None
+
+    def after(rounds: int, predict: Callable[[Any], np.ndarray]) -> None:
+        step, rest = divmod(rounds, ROUNDS_PER_STEP)
+        if not rest and step in STEPS and rounds < last:
+            look(step, _Regressor(predict) if classes is None else _Classifier(predict, classes))
+
+    if library == "lightgbm":
+
+        def callback(env: Any) -> None:
+            after(env.iteration + 1, lambda rows: env.model.predict(rows, num_threads=1))
+
+        estimator.fit(X, y, **{**params, "callbacks": [*params.get("callbacks", ()), callback]})
+        return
+    from xgboost.callback import TrainingCallback
+
+    class Callback(TrainingCallback):
+        def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+            after(epoch + 1, model.inplace_predict)
+            return False
+
+    estimator.callbacks = [*(estimator.callbacks or ()), Callback()]
+    estimator.fit(X, y, **params)
+
+
+def _epochs(probe: Any, X: Any, y: Any, params: dict[str, Any]) -> Iterator[tuple[int, Any]]:
+    """Train a copy for a few epochs. A survivor is then fitted whole, as the winner will be."""
+    classes = {"classes": np.unique(y)} if is_classifier(probe) else {}
+    for epoch in range(1, min(probe.max_iter, MAX_PROBE_EPOCHS + 1)):
+        probe.partial_fit(X, y, **classes, **params)
+        if epoch in STEPS:
+            yield epoch, probe
+
+
+@dataclass
+class _Regressor(RegressorMixin, BaseEstimator):
+    """A booster in training, as a scorer expects to see it."""
+
+    output: Callable[[Any], np.ndarray]
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.output(X)
+
+
+@dataclass
+class _Classifier(ClassifierMixin, BaseEstimator):
+    output: Callable[[Any], np.ndarray]
+    classes_: np.ndarray
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        proba = self.output(X)
+        return np.column_stack([1 - proba, proba]) if proba.ndim == 1 else proba
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+def on_one_thread(estimator: Any) -> None:
+    """Hold a model that would take every core to the one that its task reserved."""
+    unset = (None, -1) if _library(estimator) else (-1,)
+    if getattr(estimator, "n_jobs", 1) in unset:
+        estimator.n_jobs = 1
+    if type(estimator).__module__.startswith("catboost"):
+        estimator.set_params(thread_count=1)

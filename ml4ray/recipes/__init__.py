@@ -1,0 +1,1 @@
+"""A `SearchCV` described by `preprocessing` and `modeling` blocks, and run into a run folder."""

@@ -1,0 +1,231 @@
+"""A recipe and its table, checked and split."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import Pipeline
+
+from ml4ray.data.columns import Column, Reader, Schema, as_frame, decimal_mark
+from ml4ray.data.reading import read_table
+from ml4ray.data.splits import SplitPolicy
+from ml4ray.data.target import Target, read_labels
+from ml4ray.errors import InputError, unknown
+from ml4ray.estimators.folds import check_classes
+from ml4ray.estimators.job import Job
+from ml4ray.estimators.pipelines import Sample
+from ml4ray.estimators.search_cv import SearchCV
+from ml4ray.recipes import parts
+from ml4ray.recipes.schema import Modeling, Recipe, Splitter
+
+MODEL = "model"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    recipe: Recipe
+    target: Target
+    schema: Schema
+    train: Sample
+    validation: Sample | None
+    test: Sample | None
+    groups: np.ndarray | None  # or times, of the training rows
+    folding: str
+    search: SearchCV
+    job: Job
+    notes: list[str]
+
+
+def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> Prepared:
+    recipe = Recipe.from_dict(config)
+    modeling, notes = recipe.modeling, list[str]()
+    given = [step.params for step in recipe.preprocessing if step.transformer == parts.SPLITTER]
+    splitter = Splitter.from_dict(
+        given[0] if given else {"test_size": 0}, where=f"{parts.SPLITTER}."
+    )
+    if len({label, splitter.target_column} - {None}) != 1:
+        raise InputError("Name one label: with --label, or as the splitter's target_column.")
+    label = str(label or splitter.target_column)
+    model = parts.model_of(modeling)
+    folding = parts.folding_of(modeling, classifier=is_classifier(model))
+
+    table = read_table(data, recipe.data, [label])
+    for name in filter(
+        None, (label, modeling.cv_group_column, modeling.cv_time_column, *recipe.data.exclude)
+    ):
+        if name not in table.columns:
+            raise unknown("column", name, table.columns)
+    reader = Reader(recipe.data, recipe.data.decimal or decimal_mark(c for _, c in table.items()))
+    target, y = _target(table[label], reader, is_classifier(model))
+    typed = {
+        name: reader.infer(name, c)
+        for name, c in table.items()
+        if name not in (label, *recipe.data.exclude)
+    }
+    groups = _take_groups(typed, modeling, folding, notes)
+    schema = Schema(
+        tuple(column for column, _ in typed.values()),
+        reader.decimal or ".",
+        tuple(recipe.data.missing_values),
+    )
+    rows = Sample(as_frame({name: values for name, (_, values) in typed.items()}, len(y)), y)
+
+    train, test = _set_aside(np.arange(len(y)), splitter.test_size, splitter, y, groups, folding)
+    share = splitter.validation_size / (1 - splitter.test_size)
+    train, val = _set_aside(train, share, splitter, y, groups, folding)
+    sample, validation = rows.take(train), rows.take(val) if len(val) else None
+    groups = None if groups is None else groups[train]
+    steps = [
+        (s.name, parts.step_of(s, schema.names, modeling.random_state))
+        for s in recipe.preprocessing
+        if s.transformer != parts.SPLITTER
+    ]
+    search = _search(
+        Pipeline([*steps, (MODEL, model)]), modeling, folding, sample, groups, validation
+    )
+    job = Job.of(search, sample, groups, validation, notes.append)
+    if target.classes:
+        check_classes(
+            [split for own in job.evaluator.splits.values() for split in own if len(split[1])],
+            sample.y,
+        )
+    return Prepared(
+        recipe,
+        target,
+        schema,
+        sample,
+        validation,
+        rows.take(test) if len(test) else None,
+        groups,
+        folding,
+        search,
+        job,
+        notes,
+    )
+
+
+def _target(column: pd.Series, reader: Reader, classifier: bool) -> tuple[Target, np.ndarray]:
+    """Classes are coded in sorted order, so that the last is the positive one."""
+    name = str(column.name)
+    labels = read_labels(column, name, reader, "multiclass" if classifier else "regression")
+    if missing := int(labels.isna().sum()):
+        raise InputError(
+            f"The label {name!r} is missing or infinite in {missing:,} rows. Drop them."
+        )
+    found = sorted(labels.unique().tolist())
+    if len(found) < 2:
+        raise InputError(f"The label {name!r} has fewer than two different values.")
+    if classifier and labels.dtype.kind == "f":
+        if any(value % 1 for value in found):
+            raise InputError(f"The label {name!r} is a quantity, and the model is a classifier.")
+        found = list(map(int, found))
+    target = (
+        Target(name, "binary" if len(found) == 2 else "multiclass", tuple(found))
+        if classifier
+        else Target(name, "regression")
+    )
+    return target, target.encode(labels)
+
+
+def _take_groups(
+    typed: dict[str, tuple[Column, pd.Series]], modeling: Modeling, folding: str, notes: list[str]
+) -> np.ndarray | None:
+    """Remove the group or time column from the features, and return its ranks."""
+    name = modeling.cv_group_column or modeling.cv_time_column
+    if folding == "time_series_split" and name is None:
+        name = next((column.name for column, _ in typed.values() if column.kind == "date"), None)
+        notes.append(
+            f"Rows are ordered by {name!r}."
+            if name
+            else "No column holds dates, so the rows' own order is taken as time."
+        )
+        if name is None:
+            return np.arange(len(next(iter(typed.values()))[1]))
+    if name is None:
+        return None
+    column, values = typed.pop(name)
+    if values.isna().any():
+        raise InputError(
+            f"{name!r} decides the folds, and is empty in {values.isna().sum():,} rows."
+        )
+    if folding == "time_series_split" and column.kind not in ("date", "number"):
+        raise InputError(f"cv_time_column is {name!r}, which holds no dates or numbers.")
+    return pd.factorize(values, sort=True)[0]
+
+
+def _set_aside(
+    rows: np.ndarray,
+    share: float,
+    splitter: Splitter,
+    y: np.ndarray,
+    groups: np.ndarray | None,
+    folding: str,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Groups and time hold for the test and validation rows as they do for the folds."""
+    if not share:
+        return rows, rows[:0]
+    if groups is not None:
+        temporal = folding == "time_series_split"
+        return SplitPolicy(
+            splitter.random_state, None, None if temporal else groups, groups if temporal else None
+        ).carve(rows, share)
+    try:
+        strata = y[rows] if splitter.stratify else None
+        return tuple(
+            train_test_split(
+                rows,
+                test_size=share,
+                random_state=splitter.random_state,
+                shuffle=splitter.shuffle,
+                stratify=strata,
+            )
+        )
+    except ValueError as error:
+        raise InputError(f"{parts.SPLITTER}: {error}") from None
+
+
+def _search(
+    pipeline: Pipeline,
+    modeling: Modeling,
+    folding: str,
+    sample: Sample,
+    groups: np.ndarray | None,
+    validation: Sample | None,
+) -> SearchCV:
+    nested = modeling.cv_enabled and modeling.cv_type == "nested_cv"
+    folds, seed = modeling.cv_inner_folds if nested else modeling.cv_folds, modeling.random_state
+    cv = parts.splitter_of(folding, folds, modeling, seed)
+    if not modeling.cv_enabled:
+        holdout = Splitter(random_state=seed, stratify=is_classifier(pipeline))
+        cv = (
+            None
+            if validation
+            else [_set_aside(np.arange(len(sample)), 0.2, holdout, sample.y, groups, folding)]
+        )
+    if "random_state" in modeling.search_space:
+        raise InputError("random_state cannot be searched. Set modeling.random_state.")
+    return SearchCV(
+        pipeline,
+        {
+            name
+            if "__" in name and name.split("__")[0] in pipeline.named_steps
+            else f"{MODEL}__{name}": values
+            for name, values in modeling.search_space.items()
+        },
+        strategy=modeling.strategy,
+        n_trials=modeling.n_trials,
+        strategy_params=modeling.strategy_params,
+        scoring=modeling.metric,
+        cv=cv,
+        outer_cv=parts.splitter_of(folding, modeling.cv_folds, modeling, modeling.cv_random_state)
+        if nested
+        else None,
+        tune_threshold=modeling.tune_threshold,
+        timeout=modeling.timeout,
+        random_state=seed,
+        progress=modeling.progress,
+    )
