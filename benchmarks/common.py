@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -83,3 +84,51 @@ def write_section(name, text):
     after = rest.split(f"<!-- /{name} -->\n")[1]
     page.write_text(f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->\n{after}")
     print(text)
+
+
+def once(name, measure):
+    """Return a recorded result, or measure and record it. Delete its file to measure again."""
+    return recorded(name) or record(name, measure())
+
+
+def search_only(entry, config, data=None):
+    """Run ml4ray's search alone, timed from the prepared table to the confirmed winners."""
+    from concurrent.futures import ThreadPoolExecutor
+    from types import SimpleNamespace
+
+    from benchmarks import datasets
+    from ml4ray.engine.problem import Problem
+    from ml4ray.quiet import quiet
+    from ml4ray.runs import folder
+    from ml4ray.runs.journal import Journal
+    from ml4ray.stages import preparing, searching
+
+    with quiet(), ThreadPoolExecutor(1) as background:
+        problem = Problem.of(
+            datasets.load(entry)[0] if data is None else data, entry.target, config
+        )
+        with folder.claim(
+            folder.open_for_writing(None), preparing.question_of(problem), overwrite=False
+        ) as claim:
+            journal = Journal(claim, time.time(), None, None)
+            searched = searching.search(
+                problem, background.submit(preparing.generate_features, problem), journal, None
+            )
+    busy = (
+        sum(result.core_seconds for result in journal.results) / searched.seconds / os.cpu_count()
+    )
+    winners = {name: outcome.winner.params for name, outcome in searched.outcomes.items()}
+    return SimpleNamespace(
+        problem=problem,
+        seconds=searched.seconds,
+        busy=busy,
+        winners=winners,
+        results=journal.results,
+        outcomes=searched.outcomes,
+    )
+
+
+def timed(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start

@@ -2,6 +2,7 @@ import logging
 import os
 import shutil
 import socket
+import sys
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
@@ -46,6 +47,7 @@ def cluster():
 
     try:
         head = {"include_dashboard": True, "dashboard_port": free_port()}
+        head["_system_config"] = {"health_check_period_ms": 1000}  # to notice a lost node sooner
         add_node(num_cpus=0, metrics_export_port=free_port(), **head)
         cluster.worker = add_node(num_cpus=2)
         cluster.add_private_node = add_node
@@ -111,3 +113,13 @@ def csv(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_idle_actors_afterwards():
+    """SearchCV keeps its actors for the next search, and other tests count actors."""
+    yield
+    spares = getattr(sys.modules.get("ml4ray.estimators.execution"), "_spares", {})
+    while spares:
+        for actor in spares.popitem()[1].values():
+            sys.modules["ray"].kill(actor)

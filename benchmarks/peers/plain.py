@@ -97,7 +97,7 @@ class Fold:
         tuning, _ = datasets.carve(entry, train, max(0.1, min(0.2, 500 / len(train))))
         return cls(entry, *datasets.carve(entry, tuning, 0.2))
 
-    def score(self, spec, params, time_limit=None, num_cpus=None):
+    def score(self, spec, params, time_limit=None):
         with tempfile.TemporaryDirectory() as path:
             model = MODELS[spec](
                 path=path,
@@ -113,9 +113,10 @@ class Fold:
                 y_val=self.y_val,
                 feature_metadata=self.generator.feature_metadata,
                 num_classes=self.num_classes,
-                num_cpus=num_cpus or os.cpu_count(),
+                num_cpus=os.cpu_count(),
                 num_gpus=0,
                 time_limit=time_limit,
+                verbosity=0,
             )
             return float(model.score(self.X_val, self.y_val))
 

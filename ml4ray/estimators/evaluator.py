@@ -24,6 +24,7 @@ from ml4ray.estimators.pipelines import (
 )
 from ml4ray.estimators.scoring import best_threshold, label_score
 from ml4ray.models.checkpoints import fit_watched, on_one_thread
+from ml4ray.search.bars import is_behind
 from ml4ray.search.records import Fit, Score
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -173,7 +174,7 @@ class EstimatorEvaluator:
         def look(step: int, so_far: Any) -> None:
             score = _score(self.scorers[self.target], so_far, stage.val)
             detail["curve"].append((step, score))
-            if score < bar.get(step, score):
+            if is_behind(detail["curve"], bar):
                 raise _Pruned
 
         fit_watched(model, stage.train.X, stage.train.y, stage.train.params, look)

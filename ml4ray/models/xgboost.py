@@ -15,7 +15,7 @@ MIN_DELTA = 2e-6  # AutoGluon's, for a loss that creeps towards zero
 class XGBoost(Family, XGBoostModel):
     stops_on_time = True
     threaded = True
-    shapes_preprocessing = ("proc.", "enable_categorical", "max_bin")
+    shapes_preprocessing = ("proc.", "enable_categorical", "max_bin", "booster")
 
     def _fit(
         self,
@@ -39,9 +39,13 @@ class XGBoost(Family, XGBoostModel):
         def bin_rows() -> tuple[xgb.DMatrix, xgb.DMatrix | None]:
             options = {"nthread": num_cpus, "enable_categorical": not self._ohe}
             matrix = self.preprocess(X, y=y, is_train=True, max_category_levels=levels, keep=False)
-            train = xgb.QuantileDMatrix(
-                matrix, y, weight=sample_weight, max_bin=params.get("max_bin"), **options
-            )
+            if params["booster"] == "dart":  # it predicts every round, ten times slower from bins
+                train = xgb.DMatrix(matrix, y, weight=sample_weight, **options)
+            else:
+                bins = params.get("max_bin")
+                train = xgb.QuantileDMatrix(
+                    matrix, y, weight=sample_weight, max_bin=bins, **options
+                )
             if X_val is None or not self.stops_early:
                 return train, None
             return train, xgb.DMatrix(self.preprocess(X_val), y_val, **options)

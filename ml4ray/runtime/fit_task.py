@@ -1,4 +1,4 @@
-"""The Ray task that runs one fit, on any node."""
+"""The Ray task that runs fits, on any node."""
 
 import math
 import os
@@ -6,6 +6,7 @@ import platform
 import sys
 import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Protocol
@@ -68,28 +69,34 @@ def _private_peak() -> float:
 
 
 @ray.remote(max_retries=0)
-def run_fit(workload: Workload, fit: Fit, seconds: float, actor: str) -> tuple[Result, float]:
-    """Return the fit's result and the worker's peak memory. A model's error is a failed fit."""
-    arrived = time.monotonic()
+def run_fits(
+    workload: Workload, fits: Sequence[Fit], seconds: float, actor: str
+) -> tuple[list[Result], float]:
+    """Return the fits' results and the worker's peak memory."""
+    deadline, first = time.monotonic() + seconds, fits[0]
     evaluator = _unpack(workload)
-    evaluator.load(fit.study)
+    evaluator.load(first.study)
     node = ray.get_runtime_context().get_node_id()
-    # Only from here may the fit be interrupted: a broken import would poison the worker.
-    _study_actor(actor).started.remote(fit.key, node)
+    pools = _thread_pools(len(sys.modules))
+    os.environ["OMP_NUM_THREADS"] = str(first.threads)
+    # Only from here may the task be interrupted: a broken import would poison the worker.
+    _study_actor(actor).started.remote(first.key, node)
+    with pools.limit(limits=first.threads), warnings.catch_warnings(action="ignore"):
+        results = [_run(evaluator, fit, deadline, node[:8]) for fit in fits]
+    return results, _private_peak()
+
+
+def _run(evaluator: Evaluator, fit: Fit, deadline: float, node: str) -> Result:
+    """A model's error is a failed fit."""
     started, begun = time.time(), time.monotonic()
-    os.environ["OMP_NUM_THREADS"] = str(fit.threads)
     try:
-        with _thread_pools(len(sys.modules)).limit(limits=fit.threads), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            score = evaluator.evaluate(fit, seconds - (begun - arrived))
+        score = evaluator.evaluate(fit, deadline - begun)
     except MemoryError:
         raise
     except Exception as error:
-        score = Score(
-            "failed", error=f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
-        )
+        message = " ".join(str(error).split())[:500]
+        score = Score("failed", error=f"{type(error).__name__}: {message}")
     if score.value is not None and not math.isfinite(score.value):
         score = Score("failed", error=f"The score was {score.value}.")
     taken = time.monotonic() - begun
-    result = Result(fit.study, fit.key, fit.draws, score, started, taken, fit.threads, node[:8])
-    return result, _private_peak()
+    return Result(fit.study, fit.key, fit.draws, score, started, taken, fit.threads, node)

@@ -1,10 +1,10 @@
-"""One study's fits in flight: launching them, killing them, and what to make of a lost one."""
+"""One study's tasks in flight: launching them, killing them, and what to make of a lost one."""
 
 import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,7 +13,7 @@ import ray
 from ray import exceptions
 
 from ml4ray.errors import RunError
-from ml4ray.runtime.fit_task import Workload, run_fit
+from ml4ray.runtime.fit_task import Workload, run_fits
 from ml4ray.runtime.nodes import Capacity
 from ml4ray.search.records import Fit, FitKey, Result, Score
 
@@ -22,9 +22,11 @@ INTERRUPT_SECONDS = 2  # from asking a fit to stop until its process is killed
 MEMORY_MARGIN = 1.2
 
 
-@dataclass
+@dataclass(eq=False)
 class Flight:
-    fit: Fit
+    """One task: a fit, or several that are each too short to be worth a task."""
+
+    fits: Sequence[Fit]
     ref: Any
     memory: float
     node: str | None = None
@@ -34,17 +36,28 @@ class Flight:
     hung: bool = False
 
     @property
+    def threads(self) -> int:
+        return self.fits[0].threads
+
+    @property
     def seconds(self) -> float:
         return time.time() - self.started if self.started else 0
+
+    def ended(self, score: Score) -> list[Result]:
+        """Return what to log of a task that gave no results. Of several fits, none is to blame."""
+        if len(self.fits) > 1 or (self.started is None and score.status == "cut"):
+            return []
+        (fit,), timing = self.fits, (self.started or time.time(), self.seconds, self.threads)
+        return [Result(fit.study, fit.key, fit.draws, score, *timing, (self.node or "")[:8])]
 
 
 @cache
 def _task(name: str, threads: int, memory: int) -> Any:
-    return run_fit.options(name=name, num_cpus=threads, memory=memory)
+    return run_fits.options(name=name, num_cpus=threads, memory=memory)
 
 
 class Flights:
-    """`landed` is called once per launch, with the result, or None if the fit should be rerun."""
+    """`landed` is called once per launch. A fit that it brings no verdict on is to be rerun."""
 
     def __init__(
         self,
@@ -52,28 +65,27 @@ class Flights:
         actor: str,
         memory: float,
         timeout: float,
-        landed: Callable[[Flight, Result | None], None],
+        landed: Callable[[Flight, list[Result]], None],
     ) -> None:
         self._workload = workload
         self._actor = actor
         self._estimate = memory
-        self._peaks: dict[bool, float] = {}  # by whether the fit was a screen
+        self._peaks: dict[str, float] = {}  # by stage
         self._timeout = timeout
         self._landed = landed
         self._crashes: Counter[FitKey] = Counter()
-        self._watchers: set[asyncio.Task[None]] = set()
-        self.capacity = Capacity()
+        self.tasks: dict[Flight, asyncio.Task[None]] = {}
         self.flying: dict[FitKey, Flight] = {}
+        self.suspects: set[FitKey] = set()  # were in a task that died, so must now fly alone
+        self.capacity = Capacity()
         self.error: Exception | None = None
 
-    def launch(self, fit: Fit, seconds: float) -> None:
-        memory = self._memory(fit)
-        task = _task(f"{fit.study} {fit.key.stage}", fit.threads, int(memory))
-        flight = Flight(fit, task.remote(self._workload, fit, seconds, self._actor), memory)
-        self.flying[fit.key] = flight
-        watcher = asyncio.create_task(self._watch(flight))
-        self._watchers.add(watcher)
-        watcher.add_done_callback(self._watchers.discard)
+    def launch(self, fits: Sequence[Fit], seconds: float) -> None:
+        first, memory = fits[0], self._memory(fits[0])
+        task = _task(f"{first.study} {first.key.stage}", first.threads, int(memory))
+        flight = Flight(fits, task.remote(self._workload, fits, seconds, self._actor), memory)
+        self.flying |= {fit.key: flight for fit in fits}
+        self.tasks[flight] = asyncio.create_task(self._watch(flight))
 
     def started(self, key: FitKey, node: str) -> None:
         if flight := self.flying.get(key):
@@ -81,7 +93,7 @@ class Flights:
 
     def police(self, wants: Callable[[FitKey], bool]) -> None:
         """Kill hung fits, stop unwanted ones, and take back those that no node can now hold."""
-        for flight in self.flying.values():
+        for flight in self.tasks:
             if flight.started is None:
                 if self._stranded(flight):
                     self._kill(flight)
@@ -91,23 +103,23 @@ class Flights:
             elif flight.interrupted is not None:
                 if time.time() - flight.interrupted > INTERRUPT_SECONDS:
                     self._kill(flight)
-            elif not wants(flight.fit.key):
+            elif not any(wants(fit.key) for fit in flight.fits):
                 # An interrupt spares the worker, with its imports and its caches.
                 flight.interrupted = time.time()
                 ray.cancel(flight.ref)
 
     def abandon(self) -> None:
-        """Kill every fit, without waiting to hear of it."""
-        for flight in list(self.flying.values()):
+        """Kill every task, without waiting to hear of it."""
+        for flight in list(self.tasks):
             self._kill(flight)
-            self._land(flight, self._ended(flight, Score("cut")) if flight.started else None)
+            self._land(flight, flight.ended(Score("cut")))
 
     def _stranded(self, flight: Flight) -> bool:
         cpus, memory = self.capacity.most_cpus, self.capacity.most_memory
-        return cpus > 0 and (flight.fit.threads > cpus or flight.memory > memory)
+        return cpus > 0 and (flight.threads > cpus or flight.memory > memory)
 
     def _memory(self, fit: Fit) -> float:
-        peak = self._peaks.get(fit.terms is not None)
+        peak = self._peaks.get(fit.key.stage)
         wanted = (peak * MEMORY_MARGIN if peak else self._estimate) * 2 ** self._crashes[fit.key]
         # Ray keeps a queue for each distinct request, so requests come in coarse steps.
         stepped = 2 ** (math.ceil(2 * math.log2(wanted)) / 2)
@@ -119,56 +131,47 @@ class Flights:
             ray.cancel(flight.ref, force=True)
 
     async def _watch(self, flight: Flight) -> None:
-        result = None
         try:
-            result, peak = await flight.ref
-            kind = flight.fit.terms is not None
-            self._peaks[kind] = max(peak, self._peaks.get(kind, 0))
-            if flight.interrupted and result.score.status == "failed":
-                result = self._ended(
-                    flight, Score("cut")
-                )  # the library took offence at the interrupt
+            results, peak = await flight.ref
         except exceptions.RayError as error:
-            result = self._lost(flight, error)
-        self._land(flight, result)
+            self.suspects.update(fit.key for fit in flight.fits)
+            results = flight.ended(self._verdict(flight, error))
+        else:
+            stage = flight.fits[0].key.stage
+            self._peaks[stage] = max(peak, self._peaks.get(stage, 0))
+            if flight.interrupted:  # whatever the library made of the interrupt is no result
+                results = flight.ended(Score("cut"))
+        self._land(flight, results)
 
-    def _land(self, flight: Flight, result: Result | None) -> None:
-        if self.flying.get(flight.fit.key) is flight:
-            del self.flying[flight.fit.key]
+    def _land(self, flight: Flight, results: list[Result]) -> None:
+        if self.tasks.pop(flight, None):
+            for fit in flight.fits:
+                del self.flying[fit.key]
             try:
-                self._landed(flight, result)
+                self._landed(flight, results)
             except Exception as error:
                 self.error = error
 
-    def _lost(self, flight: Flight, error: exceptions.RayError) -> Result | None:
+    def _verdict(self, flight: Flight, error: exceptions.RayError) -> Score:
         if flight.hung:
-            return self._ended(flight, Score("failed", error=f"It hung for {self._timeout:g} s."))
+            return Score("failed", error=f"It hung for {self._timeout:g} s.")
         if flight.killed or flight.interrupted:
-            return self._ended(flight, Score("cut")) if flight.started else None
+            return Score("cut")
         cause = getattr(error, "cause", None)
-        out_of_memory = isinstance(error, exceptions.OutOfMemoryError) or isinstance(
-            cause, MemoryError
-        )
+        starved = isinstance(error, exceptions.OutOfMemoryError) or isinstance(cause, MemoryError)
         if (
             isinstance(error, exceptions.RayTaskError | exceptions.RuntimeEnvSetupError)
-            and not out_of_memory
+            and not starved
         ):
             reason = str(cause or error).strip().splitlines()[-1]
-            plain = isinstance(cause, RunError)
-            self.error = RunError(reason if plain else f"A worker cannot run fits: {reason}")
-            return None
+            prefix = "" if isinstance(cause, RunError) else "A worker cannot run fits: "
+            self.error = RunError(prefix + reason)
+            return Score("cut")
+        key = flight.fits[0].key
         node_lost = flight.node is not None and flight.node not in Capacity.now().nodes
         if not node_lost and not isinstance(error, exceptions.NodeDiedError):
-            self._crashes[flight.fit.key] += 1
-        if self._crashes[flight.fit.key] < MAX_ATTEMPTS:
-            return self._ended(flight, Score("cut")) if flight.started else None
-        what = "ran out of memory" if out_of_memory else "crashed its process"
-        return self._ended(flight, Score("failed", error=f"It {what} {MAX_ATTEMPTS} times."))
-
-    @staticmethod
-    def _ended(flight: Flight, score: Score) -> Result:
-        fit, node = flight.fit, (flight.node or "")[:8]
-        started = flight.started or time.time()
-        return Result(
-            fit.study, fit.key, fit.draws, score, started, flight.seconds, fit.threads, node
-        )
+            self._crashes[key] += len(flight.fits) == 1
+        if self._crashes[key] < MAX_ATTEMPTS:
+            return Score("cut")
+        what = "ran out of memory" if starved else "crashed its process"
+        return Score("failed", error=f"It {what} {MAX_ATTEMPTS} times.")

@@ -22,6 +22,9 @@ from ml4ray.search.study import Searcher
 POLL_SECONDS = 0.3
 # A fit is told to stop itself at the deadline. This long after, it is killed.
 GRACE_SECONDS = 1
+# A task costs some milliseconds, so shorter fits than this share one.
+BATCH_SECONDS = 0.25
+MAX_BATCH = 32
 
 
 class Plan(Protocol):
@@ -94,16 +97,19 @@ class StudyRunner:
         results, self._outbox = self._outbox, []
         trials = [trial.record() for trial in self._study.told[self._reported :]]
         self._reported += len(trials)
-        busy = sum(flight.fit.threads for flight in self._flights.flying.values() if flight.started)
+        busy = sum(flight.threads for flight in self._flights.tasks if flight.started)
         outcome = self._study.outcome() if self._done.is_set() else None
         return Update(results, trials, self._study.progress(), busy, outcome)
 
     async def abandon(self) -> None:
-        self._abandoned = True
         self._study.close()
-        flying = [flight.ref for flight in self._flights.flying.values()]
+        self._wake.set()
+        if self._flights.tasks:  # an interrupt is often enough, and leaves the workers warm
+            await asyncio.wait(self._flights.tasks.values(), timeout=POLL_SECONDS)
+        self._abandoned = True
+        stubborn = list(self._flights.tasks.values())
         self._flights.abandon()
-        await asyncio.gather(*flying, return_exceptions=True)
+        await asyncio.gather(*stubborn)
 
     def _step(self) -> None:
         study, flights = self._study, self._flights
@@ -117,39 +123,52 @@ class StudyRunner:
             study.close()
         flights.police(study.wants)
         waiting = self._waiting() if left > 0 else []
-        while waiting and self._grant.cores - self._taken >= waiting[0].threads:
-            self._taken += waiting[0].threads
+        while waiting and self._grant.cores - self._taken >= waiting[0][0].threads:
+            self._taken += waiting[0][0].threads
             flights.launch(waiting.pop(0), left)
         if not waiting:  # cores granted for fits that are no longer wanted
             self._returned += self._grant.cores - self._taken
             self._taken = self._grant.cores
         self._declare(waiting)
 
-    def _waiting(self) -> list[Fit]:
-        capacity, flying = self._flights.capacity, self._flights.flying
-        most = min(capacity.most_cpus or math.inf, self._limits.max_cpus or math.inf)
-        fits = (fit for fit in self._study.wanted() if fit.key not in flying)
-        # Enough to fill the cluster, so that a step costs the same however many trials are open.
-        enough = islice(fits, 2 * capacity.cpus + 2 if capacity.cpus else 64)
-        return [fit if fit.threads <= most else replace(fit, threads=int(most)) for fit in enough]
+    def _waiting(self) -> list[list[Fit]]:
+        """Return the next tasks: enough to fill the cluster, however many trials are open."""
+        flights = self._flights
+        most = min(flights.capacity.most_cpus or math.inf, self._limits.max_cpus or math.inf)
+        count = 2 * flights.capacity.cpus + 2 if flights.capacity.cpus else 64
+        size = min(MAX_BATCH, int(BATCH_SECONDS * self._fits / self._used)) if self._used else 1
+        wanted = (fit for fit in self._study.wanted() if fit.key not in flights.flying)
+        fits = list(islice(wanted, count * max(1, size)))
+        size = max(1, len(fits) // count)  # only where there is work to spare
+        tasks: list[list[Fit]] = []
+        for fit in (
+            fit if fit.threads <= most else replace(fit, threads=int(most)) for fit in fits
+        ):
+            last = tasks[-1][0] if tasks and len(tasks[-1]) < size else None
+            alike = last and (last.threads, last.key.stage) == (fit.threads, fit.key.stage)
+            if last and alike and not flights.suspects & {last.key, fit.key}:
+                tasks[-1].append(fit)
+            else:
+                tasks.append([fit])
+        return tasks
 
-    def _landed(self, flight: Flight, result: Result | None) -> None:
-        self._returned += flight.fit.threads
+    def _landed(self, flight: Flight, results: list[Result]) -> None:
+        self._returned += flight.threads
         self._wake.set()
-        if result:
+        self._outbox += results
+        for result in results:
             self._used += result.core_seconds
             self._fits += 1
-            self._outbox.append(result)
             self._study.record(result)
 
-    def _declare(self, waiting: list[Fit]) -> None:
+    def _declare(self, waiting: list[list[Fit]]) -> None:
         demand = Demand(
-            self._actor, self._taken, self._returned, tuple(fit.threads for fit in waiting)
+            self._actor, self._taken, self._returned, tuple(fits[0].threads for fits in waiting)
         )
         if self._budget is None or demand == self._declared:
             return
         self._declared = demand
-        running = sum(f.seconds * f.fit.threads for f in self._flights.flying.values())
+        running = sum(flight.seconds * flight.threads for flight in self._flights.tasks)
         timed = math.isfinite(self._limits.deadline)
         demand = replace(
             demand,

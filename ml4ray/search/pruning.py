@@ -2,21 +2,16 @@
 
 import math
 import warnings
-from bisect import insort
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from operator import sub
-from statistics import fmean, median
+from statistics import fmean
 from typing import Protocol
 
 import optuna
 
+from ml4ray.search.bars import Bars
 from ml4ray.search.study import Trial
-
-MEDIAN_STARTUP_TRIALS = 5
-HALVING_FACTOR = 3
-BRACKETS = 3
 
 
 class Pruner(Protocol):
@@ -68,39 +63,6 @@ def _frozen(values: Sequence[float]) -> optuna.trial.FrozenTrial:
     )
 
 
-class Bars:
-    """The score that a trial must reach at each checkpoint, by the median or the Hyperband rule.
-
-    Median: that of the earlier trials that got there. Hyperband: trials take turns in three
-    brackets, which begin judging after 1, 3 and 9 checkpoints, and keep their best third.
-    """
-
-    def __init__(self, rule: str) -> None:
-        self._hyperband = rule == "hyperband"
-        self._seen: dict[tuple[int, Hashable], list[float]] = defaultdict(list)
-
-    def observe(self, number: int, scores: Iterable[tuple[Hashable, int, float]]) -> None:
-        """Take a trial's (checkpoint, how many checkpoints in it is, score)."""
-        bracket = self._bracket(number)
-        rungs = {HALVING_FACTOR**power for power in range(bracket, 10)}
-        for checkpoint, depth, score in scores:
-            if not self._hyperband or depth in rungs:
-                insort(self._seen[bracket, checkpoint], score)
-
-    def snapshot(self, number: int) -> dict[Hashable, float]:
-        enough = HALVING_FACTOR - 1 if self._hyperband else MEDIAN_STARTUP_TRIALS
-        return {
-            checkpoint: seen[-max(1, len(seen) // HALVING_FACTOR)]
-            if self._hyperband
-            else median(seen)
-            for (bracket, checkpoint), seen in self._seen.items()
-            if bracket == self._bracket(number) and len(seen) >= enough
-        }
-
-    def _bracket(self, number: int) -> int:
-        return number % BRACKETS if self._hyperband else 0
-
-
 class BetweenFolds:
     """Holds the mean of a trial's first folds to a bar."""
 
@@ -109,7 +71,7 @@ class BetweenFolds:
 
     def observe(self, trial: Trial) -> None:
         sums = enumerate(accumulate(trial.values), start=1)
-        self._bars.observe(trial.number, ((k, k, total / k) for k, total in sums))
+        self._bars.observe(trial.number, ((k, total / k) for k, total in sums))
 
     def arm(self, trial: Trial) -> None:
         if bar := self._bars.snapshot(trial.number):
@@ -126,7 +88,7 @@ class BetweenRounds:
 
     def observe(self, trial: Trial) -> None:
         curve = trial.results[0].score.detail.get("curve", ())
-        self._bars.observe(trial.number, ((step, step, score) for step, score in curve))
+        self._bars.observe(trial.number, curve)
         self._between_folds.observe(trial)
 
     def arm(self, trial: Trial) -> None:

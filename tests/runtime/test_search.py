@@ -87,9 +87,7 @@ def test_fits_that_raise_crash_hang_or_run_out_of_memory_fail_alone():
     faults = {
         ("GBM:gbdt", n): fault for n, fault in enumerate(["raise", "crash", "hang", "memory"])
     }
-    outcomes, results = search(
-        [plan(num_trials=8, **PLAIN)], ToyEvaluator(faults=faults), fit_timeout=2
-    )
+    outcomes, _ = search([plan(num_trials=8, **PLAIN)], ToyEvaluator(faults=faults), fit_timeout=2)
     assert [trial.error for trial in outcomes["GBM:gbdt"].trials] == [
         "ValueError: no good",
         "It crashed its process 3 times.",
@@ -97,7 +95,14 @@ def test_fits_that_raise_crash_hang_or_run_out_of_memory_fail_alone():
         "It ran out of memory 3 times.",
         *[None] * 4,
     ]
-    assert sum(result.key == ("trial", 3, 0) for result in results) == 3
+
+
+def test_a_crash_among_short_fits_that_share_a_task_is_pinned_on_its_own_trial():
+    wide = plan(num_trials=150, parallel_trials=150, startup_trials=150, **PLAIN)
+    outcomes, _ = search([wide], ToyEvaluator({"GBM:gbdt": 0.002}, {("GBM:gbdt", 70): "crash"}))
+    assert [trial.number for trial in outcomes["GBM:gbdt"].trials if trial.state != "complete"] == [
+        70
+    ]
 
 
 def kill_worker(recorder):

@@ -1,0 +1,61 @@
+"""The same list of full trials, on ml4ray's actors and in the plain sequential script."""
+
+import time
+
+from benchmarks import common, datasets
+from benchmarks.peers import plain
+from ml4ray.runtime.session import ray_session
+
+TRIALS = {"credit": 40, "check_times": 20}
+
+
+def measure(entry, trials):
+    # The plain script's classes have no row-weight arm, so the imbalance axis is held still.
+    still = [
+        f"hpo.spaces.{spec}.parameters.imbalance={{value: none, auxiliary: true}}"
+        for spec in plain.MODELS
+    ]
+    config = common.config_for(
+        entry,
+        "tuned_ensemble",
+        "hpo.accelerate=false",
+        f"hpo.num_trials={trials}",
+        "hpo.patience_trials=null",
+        *still,
+    )
+    with ray_session():
+        search = common.search_only(entry, config)
+    problem = search.problem
+    train = datasets.load(entry)[0]
+    start = time.perf_counter()
+    fold = plain.Fold(entry, *(train.iloc[rows] for rows in problem.folds[0]))
+    for result in search.results:
+        space = problem.spaces[result.study]
+        fold.score(result.study, space.replay(result.draws) if result.draws else space.defaults())
+    return {
+        "fits": len(search.results),
+        "plain": time.perf_counter() - start,
+        "ml4ray": search.seconds,
+        "busy": search.busy,
+    }
+
+
+def main():
+    rows = [["Dataset", "Fits", "Plain script, s", "ml4ray, s", "Sooner by", "Cores in fits"]]
+    for name, trials in TRIALS.items():
+        r = common.once(f"same_trials/{name}", lambda: measure(datasets.DATASETS[name], trials))  # noqa: B023
+        rows.append(
+            [
+                name,
+                r["fits"],
+                f"{r['plain']:.0f}",
+                f"{r['ml4ray']:.0f}",
+                f"{r['plain'] / r['ml4ray']:.2f}x",
+                f"{r['busy']:.0%}",
+            ]
+        )
+    common.write_section("same_trials", common.markdown(rows))
+
+
+if __name__ == "__main__":
+    main()

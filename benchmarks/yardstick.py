@@ -1,0 +1,230 @@
+"""ml4ray and its peers, one after another on the same cores, training rows and test rows.
+
+Each result is recorded in benchmarks/results/ and reused, so an interrupted command continues.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+
+from benchmarks import common, datasets
+from benchmarks.peers import automl, plain
+from ml4ray import fit_pipeline, load
+from ml4ray.runtime.session import ray_session
+
+SEEDS = (0, 1, 2)
+
+
+def final_fit(entry, winners):
+    """The one final fit that judges every search: five bag folds on all rows, then a blend."""
+    train, test = datasets.load(entry)
+    config = common.config_for(
+        entry, "untuned_ensemble", "engine.refit_full=false", "engine.calibrate=false"
+    )
+    return common.test_loss(entry, fit_pipeline(train, entry.target, config, winners=winners), test)
+
+
+def plain_script(entry):
+    search = common.once(f"{entry.name}/plain_search", lambda: plain.search(entry))
+    return {"search_seconds": search["search_seconds"], "capped": search["capped"]} | final_fit(
+        entry, search["winners"]
+    )
+
+
+def ml4ray_search(entry, seed):
+    start = time.perf_counter()
+    with ray_session():
+        up = time.perf_counter() - start
+        search = common.search_only(entry, common.config_for(entry, "tuned_ensemble", seed=seed))
+    fits = [
+        [r.study, *r.key, round(r.seconds, 3), r.score.status]
+        for r in search.results
+        if r.key.stage != "trial"
+    ]
+    timing = {
+        "search_seconds": search.seconds,
+        "cold_seconds": search.seconds + up,
+        "busy": search.busy,
+    }
+    return (
+        timing | {"winners": search.winners, "full_fits": fits} | final_fit(entry, search.winners)
+    )
+
+
+def ml4ray_command(entry):
+    """The whole command, start-up included, in a quarter of the time that the peers get."""
+    preset, limit = ("large_dataset", 300) if entry.name == "flights" else ("tuned_ensemble", 60)
+    settings = [part for setting in common.settings_for(entry) for part in ("--set", setting)]
+    with tempfile.TemporaryDirectory() as out:
+        options = [
+            "--label",
+            entry.target,
+            "--out",
+            out,
+            "--preset",
+            preset,
+            "--time-limit",
+            str(limit),
+        ]
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-m", "ml4ray", "fit", datasets.files(entry)[0], *options, *settings],
+            check=True,
+        )
+        seconds = time.perf_counter() - start
+        return {"seconds": seconds, "limit": limit} | common.test_loss(
+            entry, load(out), datasets.load(entry)[1]
+        )
+
+
+def timed_peer(peer, entry):
+    start = time.perf_counter()
+    predicted = peer(entry, 1200 if entry.name == "flights" else 240)
+    losses = common.row_losses(entry, datasets.load(entry)[1], predicted)
+    return {"seconds": time.perf_counter() - start} | common.summarise(entry, losses)
+
+
+CONTENDERS = {
+    "defaults": lambda entry: final_fit(entry, {}),
+    "plain": plain_script,
+    **{f"ml4ray_seed{seed}": lambda entry, seed=seed: ml4ray_search(entry, seed) for seed in SEEDS},
+    "ml4ray_command": ml4ray_command,
+    "flaml": lambda entry: timed_peer(automl.flaml, entry),
+    "autogluon": lambda entry: timed_peer(automl.autogluon, entry),
+}
+
+
+def change(ratio):
+    return f"{ratio - 1:+.2%}"
+
+
+def search_table(results):
+    rows = [
+        [
+            "Dataset",
+            "Plain script, s",
+            "ml4ray, s (cold)",
+            "Sooner by",
+            "Cores in fits",
+            "Loss against the script",
+            "Loss against the defaults",
+            "Seeds",
+        ]
+    ]
+    points = {}
+    for name, found in results.items():
+        ours = [found[key] for key in found if key.startswith("ml4ray_seed")]
+        if not (ours and "plain" in found and "defaults" in found):
+            continue
+        script, defaults = found["plain"], found["defaults"]
+        seconds, cold, loss, busy = (
+            geometric_mean([r[key] for r in ours])
+            for key in ("search_seconds", "cold_seconds", "loss", "busy")
+        )
+        gaps = np.mean([r["blocks"] for r in ours], axis=0) - defaults["blocks"]
+        error = gaps.std(ddof=1) / len(gaps) ** 0.5 / defaults["loss"]
+        points[name] = (
+            script["search_seconds"] / seconds,
+            script["search_seconds"] / cold,
+            loss / script["loss"],
+            loss / defaults["loss"],
+        )
+        speed, _, against_script, against_defaults = points[name]
+        rows.append(
+            [
+                name + "*" * (name in datasets.UNTOUCHED),
+                f"{script['search_seconds']:.0f}" + " (capped)" * script["capped"],
+                f"{seconds:.1f} ({cold:.1f})",
+                "over " * script["capped"] + f"{speed:.1f}x",
+                f"{busy:.0%}",
+                change(against_script),
+                f"{change(against_defaults)} ± {error:.2%}",
+                len(ours),
+            ]
+        )
+    if points:
+        speed, cold, against_script, against_defaults = map(
+            geometric_mean, zip(*points.values(), strict=True)
+        )
+        rows.append(
+            [
+                "**Geometric mean**",
+                "",
+                "",
+                f"**{speed:.1f}x** ({cold:.1f}x cold)",
+                "",
+                f"**{change(against_script)}**",
+                f"**{change(against_defaults)}**",
+                "",
+            ]
+        )
+        plot(points)
+    return common.markdown(rows)
+
+
+def command_table(results):
+    rows = [
+        [
+            "Dataset",
+            "ml4ray's limit, s",
+            "It took, s",
+            "Loss against FLAML",
+            "Loss against AutoGluon's search",
+        ]
+    ]
+    for name, found in results.items():
+        if ours := found.get("ml4ray_command"):
+            peers = [
+                change(ours["loss"] / found[peer]["loss"]) if peer in found else "not measured"
+                for peer in ("flaml", "autogluon")
+            ]
+            rows.append([name, ours["limit"], f"{ours['seconds']:.0f}", *peers])
+    return common.markdown(rows)
+
+
+def plot(points):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.axhline(0, color="grey", linewidth=0.8)
+    axes.axvline(10, color="grey", linewidth=0.8, linestyle="--")
+    for name, (speed, _, against_script, _) in points.items():
+        at = speed, 100 * (against_script - 1)
+        axes.scatter(*at, color="#2563eb")
+        axes.annotate(name, at, xytext=(5, 4), textcoords="offset points")
+    axes.set(
+        xlabel="Times sooner than the plain script",
+        ylabel="Test loss against the script's, %",
+        xlim=(0, None),
+    )
+    axes.margins(0.15)
+    figure.savefig(Path(__file__).parents[1] / "docs/speed.png", dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    names = datasets.TUNED_ON + datasets.UNTOUCHED
+    parser.add_argument("--datasets", nargs="*", choices=names, default=names)
+    parser.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=CONTENDERS)
+    chosen = parser.parse_args()
+    for name in chosen.datasets:
+        for contender in chosen.contenders:
+            common.once(
+                f"{name}/{contender}", lambda: CONTENDERS[contender](datasets.DATASETS[name])
+            )
+    results = {
+        name: {c: r for c in CONTENDERS if (r := common.recorded(f"{name}/{c}"))} for name in names
+    }
+    common.write_section("search", search_table(results))
+    common.write_section("command", command_table(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,18 @@
+# One image for the head and the workers. From the repository's root:
+#   docker build -f cluster/Dockerfile -t ml4ray .
+FROM python:3.11-slim
+
+# LightGBM needs libgomp. KubeRay's probes call wget, and the cluster launcher rsync.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libgomp1 rsync wget \
+    && rm -rf /var/lib/apt/lists/*
+COPY requirements.lock /opt/ml4ray/
+RUN pip install --no-cache-dir -r /opt/ml4ray/requirements.lock
+COPY pyproject.toml README.md /opt/ml4ray/
+COPY ml4ray /opt/ml4ray/ml4ray
+COPY spaces /opt/ml4ray/spaces
+COPY configs /opt/ml4ray/configs
+RUN pip install --no-cache-dir --no-deps /opt/ml4ray
+
+# Time for a stopped job to write its log and release its run folder.
+ENV RAY_JOB_STOP_WAIT_TIME_S=15 RAY_USAGE_STATS_ENABLED=0

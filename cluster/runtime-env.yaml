@@ -1,0 +1,11 @@
+# For a cluster that has Ray 2.58 but not ml4ray. Each node builds this environment once, which
+# takes minutes, so prefer the image. From the repository's root:
+#   pip wheel --no-deps --wheel-dir dist .
+#   ray job submit --runtime-env cluster/runtime-env.yaml -- python -m ml4ray fit ...
+pip: requirements.lock
+py_modules: [dist/ml4ray-0.1.0-py3-none-any.whl]
+env_vars:
+  # Time for a stopped job to write its log and release its run folder.
+  RAY_JOB_STOP_WAIT_TIME_S: "15"
+config:
+  setup_timeout_seconds: 900

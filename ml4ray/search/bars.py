@@ -1,0 +1,57 @@
+"""Scores that a trial must reach on its way, taken from the trials before it."""
+
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import median
+
+MEDIAN_STARTUP_TRIALS = 5
+HALVING_FACTOR = 3
+BRACKETS = 3
+
+
+class Bars:
+    """The score that a trial must reach at each checkpoint, by the median or the Hyperband rule.
+
+    Median: that of the earlier trials that got there. Hyperband: trials take turns in three
+    brackets, which begin judging after 1, 3 and 9 checkpoints, and keep their best third.
+    """
+
+    def __init__(self, rule: str) -> None:
+        self._hyperband = rule == "hyperband"
+        self._seen: dict[tuple[int, int], list[float]] = defaultdict(list)
+
+    def observe(self, number: int, scores: Iterable[tuple[int, float]]) -> None:
+        """Take a trial's score at each checkpoint that it reached, counted from 1."""
+        bracket = self._bracket(number)
+        rungs = {HALVING_FACTOR**power for power in range(bracket, 10)}
+        for checkpoint, score in scores:
+            if not self._hyperband or checkpoint in rungs:
+                insort(self._seen[bracket, checkpoint], score)
+
+    def snapshot(self, number: int) -> dict[int, float]:
+        enough = HALVING_FACTOR - 1 if self._hyperband else MEDIAN_STARTUP_TRIALS
+        return {
+            checkpoint: seen[-max(1, len(seen) // HALVING_FACTOR)]
+            if self._hyperband
+            else median(seen)
+            for (bracket, checkpoint), seen in self._seen.items()
+            if bracket == self._bracket(number) and len(seen) >= enough
+        }
+
+    def _bracket(self, number: int) -> int:
+        return number % BRACKETS if self._hyperband else 0
+
+
+def is_behind(curve: Sequence[tuple[int, float]], bar: Mapping[int, float]) -> bool:
+    """Whether a learning curve is below the bar, and at its present slope would stay below it.
+
+    The first test alone would prune every low learning rate, which starts slowly and ends well.
+    """
+    if len(curve) < 2:
+        return False
+    (before, earlier), (step, score) = curve[-2:]
+    if score >= bar.get(step, score):
+        return False
+    last, slope = max(bar), (score - earlier) / (step - before)
+    return score + slope * (last - step) < bar[last]
