@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,7 +16,7 @@ import pyarrow.parquet
 
 from benchmarks import common
 from ml4ray import Ml4Config, fit_pipeline
-from ml4ray.data.dataset import load_dataset
+from ml4ray.data import dataset
 from ml4ray.stages import fitting, publishing
 
 BARE = """
@@ -92,19 +93,22 @@ def whole_run(file, out, limit):
     }
 
 
+def reading_times(file):
+    calls = (
+        lambda: dataset.load_dataset(file, "y", Ml4Config()),
+        lambda: pyarrow.parquet.read_table(file).to_pandas(),
+    )
+    with patch.object(dataset, "_reserve", lambda *_: (None, None)):  # splitting is not reading
+        return [min(common.timed(call) for _ in range(3)) for call in calls]
+
+
 def measure(rows):
     with tempfile.TemporaryDirectory() as folder:
         file, run, out = (
             str(Path(folder, name)) for name in ("table.parquet", "run", "out.parquet")
         )
         table(rows).to_parquet(file, row_group_size=250_000)
-        read = [
-            min(common.timed(call) for _ in range(2))
-            for call in (
-                lambda: load_dataset(file, "y", Ml4Config()),
-                lambda: pyarrow.parquet.read_table(file).to_pandas(),
-            )
-        ]
+        read = reading_times(file)
         result = {"read": read} | whole_run(file, run, LIMITS[rows])
         result["predict"] = command("-m", "ml4ray", "predict", run, file, "--out", out)
         result["bare"] = command("-c", BARE, f"{run}/predictor", file, out)
@@ -112,9 +116,9 @@ def measure(rows):
 
 
 def main():
-    found = [common.once(f"large_tables/{rows}", lambda: measure(rows)) for rows in LIMITS]  # noqa: B023
+    found = [common.once(f"large_tables/{rows}", partial(measure, rows)) for rows in LIMITS]
     lines = {
-        "Reading, typing and splitting / `read_table` + `to_pandas`": lambda r: (
+        "Reading and typing / `read_table` + `to_pandas`": lambda r: (
             "{:.2f} s / {:.2f} s".format(*r["read"]) + f" = {r['read'][0] / r['read'][1]:.2f}"
         ),
         "`large_dataset`: run / time limit": lambda r: f"{r['run']:.0f} s / {r['limit']} s",

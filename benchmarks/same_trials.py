@@ -1,6 +1,7 @@
 """The same list of full trials, on ml4ray's actors and in the plain sequential script."""
 
 import time
+from functools import partial
 
 from benchmarks import common, datasets
 from benchmarks.peers import plain
@@ -43,7 +44,7 @@ def measure(entry, trials):
 def main():
     rows = [["Dataset", "Fits", "Plain script, s", "ml4ray, s", "Sooner by", "Cores in fits"]]
     for name, trials in TRIALS.items():
-        r = common.once(f"same_trials/{name}", lambda: measure(datasets.DATASETS[name], trials))  # noqa: B023
+        r = common.once(f"same_trials/{name}", partial(measure, datasets.DATASETS[name], trials))
         rows.append(
             [
                 name,

@@ -1,7 +1,5 @@
 """A trial of each spec, beside the bare library's fit and prediction on the same rows."""
 
-from dataclasses import replace
-
 import catboost
 import lightgbm
 import xgboost
@@ -10,7 +8,6 @@ from sklearn.base import clone
 from benchmarks import common, datasets
 from ml4ray.config.specs import load_spec, spec_names
 from ml4ray.engine.problem import Problem
-from ml4ray.engine.trials import TrialEvaluator
 from ml4ray.quiet import quiet
 from ml4ray.search.records import Fit, FitKey
 from ml4ray.stages.preparing import generate_features
@@ -61,18 +58,7 @@ def measure(name, table, entry):
         entry, "tuned_ensemble", f"roster.models=['{name}']", "split.time_column=null"
     )
     problem = Problem.of(table, entry.target, config)
-    features, X = generate_features(problem)
-    dataset, space = problem.dataset, problem.spaces[name]
-    evaluator = TrialEvaluator.of(
-        replace(dataset.rows, X=X),
-        problem.folds,
-        dataset.holdout,
-        features.feature_metadata,
-        dataset.target,
-        problem.metric,
-        {name: space.spec},
-        0,
-    )
+    evaluator, space = generate_features(problem).evaluator, problem.spaces[name]
     params = space.replay(space.starting_points(1)[0]) | SHORT.get(name.split(":")[0], {})
     fit = Fit(name, FitKey("trial", 0, 0), {}, params)
     bare = bare_fit(*evaluator.fit(fit))  # a worker's first trial also fills its cache

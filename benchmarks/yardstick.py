@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -217,7 +218,7 @@ def main():
     for name in chosen.datasets:
         for contender in chosen.contenders:
             common.once(
-                f"{name}/{contender}", lambda: CONTENDERS[contender](datasets.DATASETS[name])
+                f"{name}/{contender}", partial(CONTENDERS[contender], datasets.DATASETS[name])
             )
     results = {
         name: {c: r for c in CONTENDERS if (r := common.recorded(f"{name}/{c}"))} for name in names

@@ -91,8 +91,7 @@ def _run_stages(
             preparing.announce(problem, journal)
             generated = background.submit(preparing.generate_features, problem)
         searched = search(problem, generated, journal, address)
-        features = generated.result()[0]
-        del generated
+        features = generated.result().features
     preparing.report_unused(problem, features, journal)
     trials = {spec.name: spec.trials(problem.config.hpo.num_trials) for spec in problem.searched}
     for warning in search_warnings(searched.outcomes, trials):

@@ -117,8 +117,8 @@ def test_without_acceleration_at_width_one_it_is_a_plain_optuna_study(tmp_path):
     run = fit_pipeline(toys.table(), "y", config)
 
     problem = Problem.of(toys.table(), "y", config)
-    X, y = generate_features(problem)[1], pd.Series(problem.dataset.rows.y)
-    train, val = problem.folds[0]
+    evaluator = generate_features(problem).evaluator
+    X, y, (train, val) = evaluator.rows.X, pd.Series(evaluator.rows.y), evaluator.folds[0]
 
     def objective(trial):
         params = problem.spaces["GBM:gbdt"].suggest(trial)

@@ -1,5 +1,6 @@
 """The process around a command: its clock, its signals, its messages and its exit status."""
 
+import io
 import os
 import signal
 import sys
@@ -20,6 +21,8 @@ def run(app: Callable[[], None]) -> None:
     if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1":
         # A job inherits this from its supervisor, and the final fit would then use one core.
         del os.environ["OMP_NUM_THREADS"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _cancel)
     try:

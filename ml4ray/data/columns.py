@@ -8,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api import types
 
 from ml4ray.config.schema import Data
 from ml4ray.data import spellings
@@ -78,6 +77,16 @@ def _is_text(series: pd.Series) -> bool:
     return series.dtype.kind not in "biufmM"
 
 
+def _dictionary_encoded(series: pd.Series) -> pd.Series:
+    """Hash a text column once, so that all further work is on its distinct values."""
+    codes, values = pd.factorize(series.astype("string[pyarrow]", copy=False))
+    return pd.Series(pd.Categorical.from_codes(codes, values, validate=False))
+
+
+def _looked_up(positions: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return np.append(positions, -1).astype(codes.dtype)[codes]
+
+
 def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
     """Return the decimal mark that the table's numbers prove, if any do."""
     heads = [column.head(SAMPLE) for column in columns if _is_text(column)]
@@ -102,15 +111,15 @@ class Reader:
 
     def distinct(self, series: pd.Series, *, strict: bool = False) -> tuple[np.ndarray, pd.Series]:
         """Return the distinct trimmed values, and each row's position in them (-1: missing)."""
-        if series.dtype == object:
-            series = series.astype("string[pyarrow]")
-        codes, found = pd.factorize(series)
-        values = pd.Series(np.asarray(found) if types.is_bool_dtype(found) else found)
-        values = values.astype("string[pyarrow]").str.strip()
+        encoded = (series if series.dtype == "category" else _dictionary_encoded(series)).cat
+        codes = encoded.codes.to_numpy()
+        values = pd.Series(encoded.categories).astype("string[pyarrow]").str.strip()
+        if values.str.contains(r"[^\x00-\x7f]").any():  # macOS saves an accent as its own character
+            values = values.str.normalize("NFC")
         missing = spellings.MISSING | {value.lower() for value in self.options.missing_values}
         absent = values.str.lower().isin(missing | spellings.NO_VALUE if strict else missing)
         positions, kept = pd.factorize(values.mask(absent))
-        return np.append(positions, -1)[codes], pd.Series(kept)
+        return _looked_up(positions, codes), pd.Series(kept)
 
     def infer(self, name: str, series: pd.Series) -> tuple[Column, pd.Series]:
         """Return what a column of the training table holds, and the column converted."""
@@ -123,6 +132,7 @@ class Reader:
         elif (plain := self._plain_numbers(series)) is not None:
             return Column(name, "number"), self._masked(plain)
         else:
+            series = _dictionary_encoded(series)
             column = self._infer_text(name, self.distinct(series, strict=True)[1])
         return column, self.convert(column, series)
 
@@ -143,7 +153,7 @@ class Reader:
             # 7, 7.0 and 007 are one code, as the same file read by another program would say.
             values = values.str.replace(r"^0*(\d+)(?:\.0+)?$", r"\1", regex=True)
             positions, levels = pd.factorize(values.astype(object), sort=True)
-            typed = pd.Series(pd.Categorical.from_codes(np.append(positions, -1)[codes], levels))
+            typed = pd.Series(pd.Categorical.from_codes(_looked_up(positions, codes), levels))
             return typed.astype(object) if column.kind == "text" else typed
         if column.kind == "date":
             return self._dates(column, series)
@@ -159,6 +169,7 @@ class Reader:
     def _plain_numbers(self, series: pd.Series) -> pd.Series | None:
         if self.decimal != "," and isinstance(series.dtype, pd.StringDtype):
             with suppress(pa.ArrowInvalid):
+                pa.array(series.head(100)).cast("float64")  # a cast fails only at its end
                 return pd.Series(pa.array(series).cast("float64").to_numpy(zero_copy_only=False))
         return None
 

@@ -233,7 +233,7 @@ def _reserve(
     if target.classes:
         scarce = np.bincount(y[tuning], minlength=len(target.classes)) < 2
         stranded = holdout[scarce[y[holdout]]]
-        if policy.name != "temporal":
+        if len(stranded) and policy.name != "temporal":
             stranded = policy.with_relatives(stranded, holdout)
             tuning, holdout = np.union1d(tuning, stranded), np.setdiff1d(holdout, stranded)
         elif len(stranded):

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import fs
 
 from ml4ray.config.schema import Data
+from ml4ray.data.spellings import folded_name
 from ml4ray.errors import InputError
 from ml4ray.scratch import Scratch
 
@@ -54,8 +55,8 @@ def _copy_from_header(
     """Copy the file decompressed, as UTF-8, from the line that has the most expected names."""
 
     def header_likeness(line: str) -> tuple[int, int]:
-        cells = {cell.strip().strip('"').strip() for cell in re.split("[,;\t|]", line)}
-        names = len(cells.intersection(expected))
+        cells = {folded_name(cell.strip().strip('"')) for cell in re.split("[,;\t|]", line)}
+        names = len(cells.intersection(map(folded_name, expected)))
         return names, len(cells) if names else bool(cells - {""})
 
     try:

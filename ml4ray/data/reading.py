@@ -15,6 +15,7 @@ from pyarrow import fs
 from ml4ray.config.schema import Data
 from ml4ray.data.delimited import read_delimited
 from ml4ray.data.locations import locate
+from ml4ray.data.spellings import folded_name
 from ml4ray.errors import InputError, listed
 
 MAX_COLUMNS = 20_000
@@ -26,30 +27,30 @@ _ARROW_TEXT = dict.fromkeys((pa.string(), pa.large_string()), pd.StringDtype("py
 
 
 def read_table(source: Any, options: Data, expected: Collection[str]) -> pd.DataFrame:
-    """Read a whole table. `expected` names tell a text file's header from a title above it."""
+    """Read a whole table. `expected` names are found in any case, and tell a header from a title."""
     if isinstance(source, pd.DataFrame):
         check_size(*source.shape)
-        return _tidy(source)
+        return _tidy(source, expected)
     with _opened(source, options, expected) as table:
         if isinstance(table, ds.Dataset):
             check_size(table.count_rows(), len(table.schema))
-            return _frame(table.to_table())
+            return _frame(table.to_table(), expected)
         parts, rows = [], 0
         for part in table:
             parts.append(part)
             rows += len(part)
             check_size(rows, part.num_columns)
-        return _frame(pa.concat_tables(parts))
+        return _frame(pa.concat_tables(parts), expected)
 
 
 def read_batches(source: Any, options: Data, expected: Collection[str]) -> Iterator[pd.DataFrame]:
     """Read a table of any length in pieces of bounded size."""
     if isinstance(source, pd.DataFrame):
-        yield _tidy(source)
+        yield _tidy(source, expected)
         return
     with _opened(source, options, expected) as table:
         parts = _pieces(table) if isinstance(table, ds.Dataset) else table
-        yield from map(_frame, parts)
+        yield from (_frame(part, expected) for part in parts)
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -96,7 +97,14 @@ def _pieces(dataset: ds.Dataset) -> Iterator[pa.Table]:
     """Yield tables of about BATCH_CELLS, and at least one, with no reading ahead."""
     rows = max(1, BATCH_CELLS // max(1, len(dataset.schema)))
     held: list[pa.RecordBatch] = []
-    for batch in dataset.to_batches(batch_size=rows, batch_readahead=0, fragment_readahead=0):
+    whole = isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat)
+    parts = (
+        group
+        for file in dataset.get_fragments()
+        for group in (file.split_by_row_group() if whole else [file])
+    )
+    # Scanning the dataset itself would read far ahead of a slow consumer.
+    for batch in (b for part in parts for b in part.to_batches(dataset.schema, batch_size=rows)):
         if sum(map(len, held)) + len(batch) > rows:
             yield pa.Table.from_batches(held)
             held = []
@@ -104,12 +112,14 @@ def _pieces(dataset: ds.Dataset) -> Iterator[pa.Table]:
     yield pa.Table.from_batches(held, dataset.schema)
 
 
-def _frame(table: pa.Table) -> pd.DataFrame:
-    return _tidy(table.to_pandas(types_mapper=_ARROW_TEXT.get, split_blocks=True))
+def _frame(table: pa.Table, expected: Collection[str]) -> pd.DataFrame:
+    return _tidy(table.to_pandas(types_mapper=_ARROW_TEXT.get, split_blocks=True), expected)
 
 
-def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
+def _tidy(frame: pd.DataFrame, expected: Collection[str]) -> pd.DataFrame:
     names = [str(name).strip() for name in frame.columns]
+    respelt = {folded_name(name): name for name in set(expected).difference(names)}
+    names = [name if name in expected else respelt.get(folded_name(name), name) for name in names]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"More than one column is called {listed(repeated)}. Rename them.")
     return frame.set_axis(names, axis=1, copy=False)

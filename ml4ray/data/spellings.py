@@ -1,7 +1,9 @@
 """What text means: missing values, booleans, numbers and dates as people write them.
 
-Each function takes the distinct values of one column and gives NaN for those it cannot read.
+The readers take the distinct values of one column, and give NaN for those they cannot read.
 """
+
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -27,6 +29,11 @@ _NAMED_MONTH = (
     rf"(?i)(?:[a-z]+day, )?(?:\d{{1,2}}[ -]{_MONTH}[ ,-]+\d{{2,4}}|{_MONTH}\.? \d{{1,2}},? \d{{4}})"
     r"(?:[ ,].*)?"
 )
+
+
+def folded_name(name: object) -> str:
+    """Return what two spellings of one name have in common."""
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
 
 
 def booleans(values: pd.Series) -> pd.Series:

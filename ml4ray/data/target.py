@@ -11,6 +11,7 @@ import pandas as pd
 from ml4ray.config.schema import Ml4Config, Task
 from ml4ray.data import spellings
 from ml4ray.data.columns import Column, Reader
+from ml4ray.data.spellings import folded_name
 from ml4ray.errors import InputError, listed
 
 MAX_CLASSES = 1000
@@ -75,10 +76,10 @@ def infer_target(labels: pd.Series, name: str, config: Ml4Config) -> Target:
             f"is {MAX_CLASSES:,}, with two rows a class. Is it an identifier or a quantity?"
         )
     classes = sorted(int(label) if whole else label for label in counts.index.tolist())
-    folded = pd.Index([str(label).casefold() for label in classes])
+    folded = pd.Index([folded_name(label).rstrip(".") for label in classes])
     if folded.has_duplicates and task == "multiclass":
         alike = [c for c, twin in zip(classes, folded.duplicated(False), strict=True) if twin]
-        raise InputError(f"The label {name!r} has classes that differ in case: {listed(alike)}.")
+        raise InputError(f"The label {name!r} has classes that look like one: {listed(alike)}.")
     if task == "binary":
         rarer = int(counts[classes[1]] <= counts[classes[0]])
         positive = rarer if config.positive_class is None else _find(config.positive_class, classes)

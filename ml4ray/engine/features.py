@@ -22,7 +22,13 @@ class Features(AutoMLPipelineFeatureGenerator):
         # As a boolean, a column of two values would lose any third one at prediction.
         steps = [AsTypeFeatureGenerator(convert_bool=False), FillNaFeatureGenerator(inplace=True)]
         super().__init__(
-            pre_generators=steps, pre_enforce_types=False, enable_vision_features=False, verbosity=0
+            pre_generators=steps,
+            pre_enforce_types=False,
+            # Both count every column's values to find constants, which the typing step has dropped.
+            pre_drop_useless=False,
+            post_generators=[],
+            enable_vision_features=False,
+            verbosity=0,
         )
 
     def _get_category_feature_generator(self) -> Any:

@@ -134,7 +134,7 @@ class Problem:
             weighted=dataset.rows.weights is not None,
             class_ratio=1 if shares is None else float(shares[0] / shares[1]),
             impurity=float(y.var() if shares is None else 1 - shares @ shares),
-            distribution=distribution(dataset.rows.y),
+            distribution="gaussian" if dataset.target.classes else distribution(dataset.rows.y),
             monotone=dict(self.config.roster.monotone_constraints),
         )
 

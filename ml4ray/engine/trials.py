@@ -21,9 +21,17 @@ from ml4ray.search.records import Fit, Score, Status
 
 CACHED_CELLS = 200_000_000  # of the prepared folds that one worker keeps
 SCREEN_VAL_ROWS = 20_000
-AUDIT_ROWS = 10_000
 AUDIT_BLOCKS = 10
 _STATUS: dict[str, Status] = {"converged": "ok", "hopeless": "stopped", "clock": "cut"}
+
+
+def arrange(rows: np.ndarray, folds: list[Fold]) -> tuple[np.ndarray, list[Fold]]:
+    """Order rows so that the first fold's sides are views of them, and renumber the folds to suit."""
+    first = np.concatenate(folds[0]) if folds else rows
+    order = np.concatenate([first, rows[np.isin(rows, first, invert=True)]])
+    position = np.empty(order.max() + 1, dtype=np.int32)
+    position[order] = np.arange(len(order))
+    return order, [Fold(position[train], position[val]) for train, val in folds]
 
 
 @dataclass
@@ -49,17 +57,6 @@ class TrialEvaluator:
     specs: dict[str, Spec]
     seed: int
     _prepared: OrderedDict[Hashable, Prepared] = field(default_factory=OrderedDict)
-
-    @classmethod
-    def of(cls, rows: Rows, folds: list[Fold], holdout: np.ndarray, *rest: Any) -> "TrialEvaluator":
-        """Lay the rows out so that the first fold's sides are views of the shared copy."""
-        first = np.concatenate(folds[0])
-        order = np.concatenate([first, np.setdiff1d(np.concatenate(folds[-1]), first)])
-        position = np.empty(len(rows), dtype=np.int32)
-        position[order] = np.arange(len(order))
-        moved = [Fold(position[train], position[val]) for train, val in folds]
-        audit = holdout[:: max(1, math.ceil(len(holdout) / AUDIT_ROWS))]
-        return cls(rows.take(order), moved, rows.take(audit), *rest)
 
     def load(self, study: str) -> None:
         self.specs[study].model_class()

@@ -68,7 +68,13 @@ class Family(AbstractModel):
 
     def _preprocess_set_features(self, X: pd.DataFrame, feature_metadata: Any = None) -> None:
         plain = super()._preprocess_set_features
-        self.cached("features", lambda: plain(X, feature_metadata))
+
+        def choose_features() -> None:
+            # AutoGluon counts each column's values to find constants. The first rows mostly tell.
+            head = X.head(1000)
+            plain(head if (head.nunique(dropna=False) > 1).all() else X, feature_metadata)
+
+        self.cached("features", choose_features)
 
     def _validate_fit_memory_usage(self, **kwargs: Any) -> Any:
         # Ray reserves and watches a trial's memory. What else runs on the node must not decide it.

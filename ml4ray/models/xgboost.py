@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import xgboost as xgb
 from autogluon.tabular.models import XGBoostModel
+from autogluon.tabular.models.xgboost.xgboost_utils import OheFeatureGenerator
+from scipy import sparse
 
 from ml4ray.models.family import Family
 
+CHUNK_CELLS = 2_000_000
 MIN_DELTA = 2e-6  # AutoGluon's, for a loss that creeps towards zero
 
 
@@ -63,9 +66,19 @@ class XGBoost(Family, XGBoostModel):
         self.params_trained["n_estimators"] = stopper.rounds
 
     def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> Any:
-        matrix = super()._preprocess(X if self._ohe else X.copy(), **kwargs)
+        plain, step = super()._preprocess, max(1, CHUNK_CELLS // X.shape[1])
+        if not self._ohe:
+            return plain(X.copy(), **kwargs)
+        if kwargs.pop("is_train", False):
+            self._ohe_generator = OheFeatureGenerator(kwargs["max_category_levels"]).fit(X)
+        # In one piece, the conversion takes six times the memory of the table.
+        chunks = [
+            plain(X.iloc[at : at + step], **kwargs).astype(np.float32)
+            for at in range(0, len(X), step)
+        ]
+        matrix = sparse.vstack(chunks, format="csr")
         # In a sparse matrix a zero is a missing value, which no constraint orders.
-        return matrix.toarray() if self._ohe and self.params_aux.get("monotone") else matrix
+        return matrix.toarray() if self.params_aux.get("monotone") else matrix
 
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         self.model.set_param({"nthread": self.prediction_threads(0)})

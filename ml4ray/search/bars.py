@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
+from ml4ray.search.study import Trial
+
 MEDIAN_STARTUP_TRIALS = 5
 HALVING_FACTOR = 3
 BRACKETS = 3
@@ -13,7 +15,7 @@ BRACKETS = 3
 class Bars:
     """The score that a trial must reach at each checkpoint, by the median or the Hyperband rule.
 
-    Median: that of the earlier trials that got there. Hyperband: trials take turns in three
+    Median: that of the earlier trials that finished. Hyperband: trials take turns in three
     brackets, which begin judging after 1, 3 and 9 checkpoints, and keep their best third.
     """
 
@@ -21,9 +23,11 @@ class Bars:
         self._hyperband = rule == "hyperband"
         self._seen: dict[tuple[int, int], list[float]] = defaultdict(list)
 
-    def observe(self, number: int, scores: Iterable[tuple[int, float]]) -> None:
+    def observe(self, trial: Trial, scores: Iterable[tuple[int, float]]) -> None:
         """Take a trial's score at each checkpoint that it reached, counted from 1."""
-        bracket = self._bracket(number)
+        if trial.state != "complete" and not self._hyperband:
+            return
+        bracket = self._bracket(trial.number)
         rungs = {HALVING_FACTOR**power for power in range(bracket, 10)}
         for checkpoint, score in scores:
             if not self._hyperband or checkpoint in rungs:

@@ -71,7 +71,7 @@ class BetweenFolds:
 
     def observe(self, trial: Trial) -> None:
         sums = enumerate(accumulate(trial.values), start=1)
-        self._bars.observe(trial.number, ((k, total / k) for k, total in sums))
+        self._bars.observe(trial, ((k, total / k) for k, total in sums))
 
     def arm(self, trial: Trial) -> None:
         if bar := self._bars.snapshot(trial.number):
@@ -88,7 +88,7 @@ class BetweenRounds:
 
     def observe(self, trial: Trial) -> None:
         curve = trial.results[0].score.detail.get("curve", ())
-        self._bars.observe(trial.number, curve)
+        self._bars.observe(trial, curve)
         self._between_folds.observe(trial)
 
     def arm(self, trial: Trial) -> None:

@@ -75,7 +75,10 @@ class RosterStudy:
         self._screens = plan.screens
         self._board = Scoreboard(plan.name, plan.folds, history)
         self._baseline = Trial(0, {}, plan.space.defaults(), stage="baseline")
-        self._board.open(self._baseline)
+        # On a large table, one full fit could take all the time that the screens were to have.
+        self._baseline_waits = bool(self._screens and self._screens.rows < plan.space.facts.rows)
+        if not self._baseline_waits:
+            self._board.open(self._baseline)
         self._trials = Study(
             plan.strategy(), self._board, patience=plan.hpo.patience_trials, optimum=plan.optimum
         )
@@ -103,7 +106,8 @@ class RosterStudy:
     def closing_fits(self) -> list[float]:
         if self._screens is None or self._trials.finished or self._trials.best is None:
             return []
-        return [self._screens.full_cost(self._trials.best)] * FINALISTS * self._plan.folds
+        fits = (FINALISTS + self._baseline_waits) * self._plan.folds
+        return [self._screens.full_cost(self._trials.best)] * fits
 
     def wind_down(self) -> None:
         """Stop screening, so that the finalists can still be fitted in time."""
@@ -147,7 +151,9 @@ class RosterStudy:
                 screened.number, draws, self._plan.space.replay(draws), stage="confirm"
             )
             self._finalists.append(finalist)
-            self._board.open(finalist)
+        late = [self._baseline] * self._baseline_waits
+        for trial in (*self._finalists[:1], *late, *self._finalists[1:]):
+            self._board.open(trial)
 
     def _winner(self) -> Winner:
         if self.told and all(trial.state == "failed" for trial in self.told):
@@ -155,12 +161,22 @@ class RosterStudy:
         contenders = [self._baseline, *(self._finalists or ())]
         if finished := [trial for trial in contenders if trial.state == "complete"]:
             return self._as_winner(max(finished, key=lambda trial: trial.value))
+        return self._best_unfinished()
+
+    def _best_unfinished(self) -> Winner:
+        """With no full fit finished, the best that the clock cut short is all there is."""
         cut = [
             (result.score.value, result)
             for result in self._board.cut.values()
             if result.score.value is not None
             and not (self._screens and result.key.stage == "trial")
         ]
+        if (
+            not cut and self._cut_short and self._screens and self._finalists
+        ):  # no full fit even began
+            screened = next(t for t in self.told if t.number == self._finalists[0].number)
+            cost = self._screens.full_cost(screened)
+            return Winner(self._finalists[0].params, screened.number, screened.value, cost)
         if not cut:
             return Winner(self._baseline.params)
         value, best = max(cut, key=lambda pair: pair[0])

@@ -1,8 +1,8 @@
 """Before the search: the run's fingerprints, its features, and what the user should know."""
 
+import math
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
-
-import pandas as pd
 
 from ml4ray.data.leaks import suspected_leaks
 from ml4ray.engine.problem import Problem
@@ -14,7 +14,9 @@ from ml4ray.versions import package_versions
 
 if TYPE_CHECKING:
     from ml4ray.engine.features import Features
+    from ml4ray.engine.trials import TrialEvaluator
 
+AUDIT_ROWS = 10_000
 # A run may be continued with other values of these.
 _FREE_HPO_KEYS = {"num_trials", "fit_timeout", "spaces"}
 _RESOURCE_KEYS = ("max_cpus", "dashboard", "worker_wait")
@@ -74,21 +76,46 @@ def announce(problem: Problem, journal: Journal) -> None:
         )
 
 
-def generate_features(problem: Problem) -> tuple["Features", pd.DataFrame]:
-    """Fit the generator on the tuning rows. Return it, and all rows' features if a search needs them."""
-    from ml4ray.engine.features import Features  # importing AutoGluon overlaps the start of Ray
+@dataclass
+class Generated:
+    features: "Features"
+    evaluator: "TrialEvaluator | None"  # if there is a search, until it is in the object store
+
+
+def generate_features(problem: Problem) -> Generated:
+    """Fit the generator on the tuning rows, and lay those out for the trials."""
+    # Importing AutoGluon here, in the background, overlaps the start of Ray.
+    from ml4ray.engine.features import Features
+    from ml4ray.engine.trials import TrialEvaluator, arrange
 
     dataset = problem.dataset
     features = Features(dataset.schema, readable=any(spec.glass_box for spec in problem.specs))
-    tuning = features.fit_transform(dataset.rows.take(dataset.tuning).X)
+    order, folds = arrange(dataset.tuning, problem.folds)
+    rows = dataset.rows.take(order)
+    rows = replace(rows, X=features.fit_transform(rows.X))
+    specs = {spec.name: spec for spec in problem.searched}
     for spec in problem.specs:
         spec.model_class()
-    if not problem.searched:
-        return features, tuning.head(0)
-    holdout = (
-        features.transform(dataset.rows.take(dataset.holdout).X) if len(dataset.holdout) else None
+    if not specs:
+        return Generated(features, None)
+    audit = dataset.rows.take(
+        dataset.holdout[:: max(1, math.ceil(len(dataset.holdout) / AUDIT_ROWS))]
     )
-    return features, pd.concat([tuning, holdout]).sort_index()
+    audit = replace(audit, X=features.transform(audit.X)) if len(audit) else audit
+    seed = problem.config.execution.seed
+    return Generated(
+        features,
+        TrialEvaluator(
+            rows,
+            folds,
+            audit,
+            features.feature_metadata,
+            dataset.target,
+            problem.metric,
+            specs,
+            seed,
+        ),
+    )
 
 
 def report_unused(problem: Problem, features: "Features", journal: Journal) -> None:

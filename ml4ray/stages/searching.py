@@ -1,20 +1,14 @@
 """The search stage: run the studies on Ray, or take their outcome from an earlier attempt."""
 
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
-
-import pandas as pd
+from dataclasses import asdict, dataclass
 
 from ml4ray.engine.problem import Problem
 from ml4ray.runs.journal import Journal
 from ml4ray.search.ledger import search_deadline
 from ml4ray.search.records import Outcome
-
-if TYPE_CHECKING:
-    from ml4ray.engine.features import Features
+from ml4ray.stages.preparing import Generated
 
 STAGE = "hyperparameter_search"
 WORKER_BYTES = 300e6  # a worker with the libraries imported
@@ -34,7 +28,7 @@ def fit_memory(cells: int) -> float:
 
 def search(
     problem: Problem,
-    generated: "Future[tuple[Features, pd.DataFrame]]",
+    generated: Future[Generated],
     journal: Journal,
     address: str | None,
 ) -> Searched:
@@ -61,7 +55,7 @@ def search(
     earlier = [record["at"] for record in journal.claim.history if record["kind"] == "progress"]
     start = journal.seconds
     with journal.stage(STAGE):
-        outcomes = _run(problem, generated.result, journal, address)
+        outcomes = _run(problem, generated, journal, address)
     searched = Searched(
         outcomes, journal.seconds - start + (earlier[-1] - earlier[0] if earlier else 0)
     )
@@ -72,7 +66,7 @@ def search(
 
 def _run(
     problem: Problem,
-    generated: Callable[[], tuple[Any, pd.DataFrame]],
+    generated: Future[Generated],
     journal: Journal,
     address: str | None,
 ) -> dict[str, Outcome]:
@@ -85,7 +79,6 @@ def _run(
     config, dataset = problem.config, problem.dataset
     deadline = journal.origin + search_deadline(config.engine.time_limit)
     if time.time() >= deadline:
-        generated()
         return _replayed(problem, journal)
     execution = config.execution
     memory = fit_memory(dataset.rows.X.size)
@@ -98,21 +91,10 @@ def _run(
     ):
         if dashboard:
             journal.note(f"The Ray dashboard is at http://{dashboard} while the search runs.")
-        features, X = generated()
-        from ml4ray.engine.trials import TrialEvaluator
-
-        evaluator = TrialEvaluator.of(
-            replace(dataset.rows, X=X),
-            problem.folds,
-            dataset.holdout,
-            features.feature_metadata,
-            dataset.target,
-            problem.metric,
-            {spec.name: spec for spec in problem.searched},
-            execution.seed,
-        )
-        running.put(evaluator)
-        del evaluator  # the object store's copy is the only one needed
+        prepared = generated.result()
+        assert prepared.evaluator
+        running.put(prepared.evaluator)
+        prepared.evaluator = None  # the object store's copy is the only one needed
         monitor = JournalMonitor(journal, deadline, problem.metric.sign)
         outcomes = running.run(problem.plans(), journal.results, monitor)
         monitor.flush()

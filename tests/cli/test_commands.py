@@ -37,7 +37,7 @@ def cli(monkeypatch, capsys):
     ("arguments", "cause"),
     [
         (["absent.csv"], "absent.csv does not exist"),
-        (["t.csv", "--label", "Y"], "Unknown label column 'Y'. Did you mean 'y'?"),
+        (["t.csv", "--label", "color"], "Unknown label column 'color'. Did you mean 'colour'?"),
         (["t.csv", "--label", "one"], "in every row"),
         (["t.csv", "--set", "hpo.num_trails=3"], "Did you mean 'hpo.num_trials'?"),
         (["t.csv", "--set", "hpo.num_trials"], "KEY=VALUE"),

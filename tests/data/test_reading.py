@@ -49,6 +49,7 @@ def spelt(**columns):
         "Monthly export\n\n" + TEXT,
         "Monthly export,,,,,,,,\nby the bank,,,,,,,,\n,,,,,,,,\n" + TEXT,
         TEXT.replace(",", " , "),
+        TEXT.replace(",y,", ",Y,", 1),
         TEXT.replace("\n", ",\n"),
         TEXT + TEXT.splitlines()[0],
         *(CLEAN.to_csv(index=False, na_rep=word) for word in ("NA", "#N/A", "null", "-", "None")),
@@ -72,6 +73,11 @@ def test_every_container_reads_as_the_clean_table(tmp_path):
     (tmp_path / "t[1].csv.gz").write_bytes(gzip.compress(TEXT.encode()))
     for source in (*tmp_path.iterdir(), pa.table(CLEAN), polars.from_pandas(CLEAN)):
         assert_clean(load(source))
+
+
+def test_an_accent_saved_in_two_ways_is_one_category():
+    dataset = load(CLEAN.assign(colour=["Z\u00fcrich", "Zu\u0308rich", "Oslo"] * 40))
+    assert list(dataset.rows.X["colour"].cat.categories) == ["Oslo", "Z\u00fcrich"]
 
 
 def test_a_partitioned_folder_keeps_its_partition_column(tmp_path):
@@ -134,7 +140,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(csv, content, encodi
         (TEXT + TEXT.splitlines()[1] + ",surplus\n", "more fields than its header"),
         (CLEAN.assign(y=np.nan), "0 rows have a label"),
         (CLEAN.assign(y=[f"id{i}" for i in range(120)]), "120 classes"),
-        (CLEAN.assign(y=["Yes", "yes", "no"] * 40), "differ in case"),
+        (CLEAN.assign(y=["Yes", "yes", "no"] * 40), "look like one"),
     ],
     ids=lambda _: "",
 )

@@ -1,6 +1,5 @@
 """Each spec's class and space, on real fits."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -14,7 +13,6 @@ from ml4ray.config.specs import load_spec, spec_names
 from ml4ray.engine.final_fit import FinalFit, failures
 from ml4ray.engine.geometry import Geometry
 from ml4ray.engine.problem import Problem
-from ml4ray.engine.trials import TrialEvaluator
 from ml4ray.models.screen import Screen
 from ml4ray.search.records import Fit, FitKey
 from ml4ray.stages.preparing import generate_features
@@ -43,17 +41,8 @@ class Bench:
             table["hint"] = table["y"].rank(method="dense")
         self.problem = problem = Problem.of(table, "y", config)
         self.space = problem.spaces[name]
-        self.features, X = generate_features(problem)
-        self.evaluator = TrialEvaluator.of(
-            replace(problem.dataset.rows, X=X),
-            problem.folds,
-            problem.dataset.holdout,
-            self.features.feature_metadata,
-            problem.dataset.target,
-            problem.metric,
-            {name: self.space.spec},
-            0,
-        )
+        generated = generate_features(problem)
+        self.features, self.evaluator = generated.features, generated.evaluator
 
     def corner(self, pick):
         """Return hyperparameters, where `pick` chooses among each parameter's ends or choices."""

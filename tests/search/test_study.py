@@ -124,6 +124,17 @@ def test_a_screen_never_wins_and_the_winner_ships_what_was_fitted():
     assert outcome.winner.params == confirmed.params and outcome.winner.value < 0
 
 
+def test_on_a_large_table_the_screens_come_before_any_full_fit():
+    study = plan(rows=200_000).build()
+    assert {fit.key.stage for fit in study.wanted()} == {"trial"}
+    drive(study, most=3)
+    study.wind_down()
+    assert [fit.key.stage for fit in study.wanted()] == ["confirm", "baseline", "confirm"]
+    first = next(study.wanted())
+    study.close()
+    assert study.outcome().winner.params == first.params and study.outcome().stopped_by_budget
+
+
 def test_at_the_deadline_a_trial_behind_a_gap_may_win():
     study = plan(**PLAIN).build()
     fit = list(study.wanted())[5]
