@@ -82,13 +82,15 @@ class Plan:
                 for n in (min(cores, usable), usable)
             )
             lines.append(
-                f"The search can use {usable} cores: roughly {there} on those, {here} on this machine."
+                f"The search can use {usable} cores: roughly {there} on those, "
+                f"{here} on this machine."
             )
             lines.append(f"Each running fit needs roughly {fit_memory(X.size) / 1e9:.1f} GB.")
         final = min(self.final_core_seconds / cores, config.engine.time_limit or math.inf)
         lines.append(
             f"The final fit takes roughly {duration(final + 1)} on this machine's {cores} cores, "
-            f"and {1 + X.size * BYTES_PER_CELL / 1e9:.1f} GB. Times may be out by a factor of three."
+            f"and {1 + X.size * BYTES_PER_CELL / 1e9:.1f} GB. "
+            "Times may be out by a factor of three."
         )
         return lines + [f"Warning: {warning}" for warning in self.warnings]
 

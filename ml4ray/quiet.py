@@ -5,15 +5,18 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_LOGGERS = ("autogluon", "interpret", "optuna")
+
 
 @contextmanager
 def quiet() -> Iterator[None]:
     """What matters among their warnings and logs, ml4ray finds out and reports itself."""
-    before = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
+    levels = {logger: logger.level for logger in map(logging.getLogger, _LOGGERS)}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logging.disable(before)
+        for logger, level in levels.items():
+            logger.setLevel(level)

@@ -50,8 +50,8 @@ def config_page() -> str:
 {NOTICE}
 
 A command starts from a preset, then applies `--config FILE`, then each `--set KEY=VALUE`, then
-`--time-limit`. Values are YAML. With neither a preset nor a file, the preset is `{presets.DEFAULT}`.
-A file starts from the defaults below, unless it names a `preset:` of its own.
+`--time-limit`. Values are YAML. With neither a preset nor a file, the preset is
+`{presets.DEFAULT}`. A file starts from the defaults below, unless it names a `preset:` of its own.
 
 ## Presets
 
@@ -96,7 +96,8 @@ def spec_section(spec: Spec) -> str:
             f"Screens use {code(screening.cheap)}; finalists ship at a rate of {low} to {high}."
         )
     rows = [parameter_row(*item) for item in (spec.fixed | spec.parameters).items()]
-    return f"## {spec.name}\n\n{' '.join(facts)}\n\n{table(['Parameter', 'Values', 'When', 'Why'], *rows)}\n"
+    head = ["Parameter", "Values", "When", "Why"]
+    return f"## {spec.name}\n\n{' '.join(facts)}\n\n{table(head, *rows)}\n"
 
 
 def specs_page() -> str:

@@ -229,6 +229,13 @@ def test_a_cancelled_run_continues_and_later_commands_reuse_its_search(tmp_path)
     assert sum(result["stage"] == "trial" for result in results_of(tmp_path)) == 44
 
 
+def test_a_users_numpy_metric_tunes_every_booster():
+    config = toys.config("tuned_single", "roster.models=[GBM, XGB, CAT]", "hpo.num_trials=2")
+    config.eval_metric = lambda y, predicted: abs(y - predicted).mean()
+    run = fit_pipeline(toys.table("regression"), "y", config)
+    assert all(-2 < family["best_value"] < 0 for family in run.search["families"])
+
+
 def test_a_stop_request_ships_the_best_so_far(tmp_path):
     def stop(event):
         if event.kind == "optuna_trial":

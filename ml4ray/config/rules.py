@@ -26,6 +26,8 @@ def check_settings(config: Ml4Config, specs: Sequence[Spec]) -> None:
         if spec.requires and find_spec(spec.requires) is None:
             mend = f"'.[{spec.extra}]' in ml4ray's folder" if spec.extra else spec.requires
             raise InputError(f"{spec.name} needs the package {spec.requires}: pip install {mend}.")
+        if spec.extra and spec.has_space:
+            raise InputError(f"{spec.name} cannot be searched. Give it values under `fixed`.")
         if engine.sample_weight and not spec.weights:
             raise InputError(
                 f"{spec.name} takes no row weights. Clear engine.sample_weight or leave it out."

@@ -129,7 +129,7 @@ class Reader:
         if not _is_text(series):
             kinds: dict[str, Kind] = {"M": "date", "b": "boolean"}
             column = Column(name, kinds.get(series.dtype.kind, "number"))
-        elif (plain := self._plain_numbers(series)) is not None:
+        elif (plain := self.plain_numbers(series)) is not None:
             return Column(name, "number"), self._masked(plain)
         else:
             series = _dictionary_encoded(series)
@@ -163,10 +163,10 @@ class Reader:
             plain_type = isinstance(series.dtype, np.dtype)
             numbers = series.to_numpy("float64", **{} if plain_type else {"na_value": np.nan})
             return self._masked(pd.Series(numbers, copy=False))
-        plain = self._plain_numbers(series)
+        plain = self.plain_numbers(series)
         return self._masked(self._spelt_numbers(column, series) if plain is None else plain)
 
-    def _plain_numbers(self, series: pd.Series) -> pd.Series | None:
+    def plain_numbers(self, series: pd.Series) -> pd.Series | None:
         if self.decimal != "," and isinstance(series.dtype, pd.StringDtype):
             with suppress(pa.ArrowInvalid):
                 pa.array(series.head(100)).cast("float64")  # a cast fails only at its end

@@ -157,7 +157,8 @@ def _type_features(
         if reason := _useless(column, values):
             remarks.setdefault(f"Dropped, {reason}", []).append(name)
             continue
-        if column.kind in ("boolean", "date", "text") and series.dtype.kind == "O":
+        retyped = series.dtype.kind == "O" and column.kind != "category"
+        if retyped and (column.kind != "number" or reader.plain_numbers(series.head(1000)) is None):
             remarks.setdefault(f"Read as {column.kind}", []).append(name)
         columns.append(column)
         typed[name] = values

@@ -5,9 +5,9 @@ import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import reduce
 from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import fs
@@ -33,14 +33,14 @@ def read_delimited(
         plain = str(folder / "table.csv")
         _copy_from_header(filesystem, path, options.encoding, expected, plain)
         try:
-            sniff = "SELECT Delimiter FROM sniff_csv(?, ignore_errors=true, all_varchar=true, sample_size=200)"
+            sniff = "SELECT Delimiter FROM sniff_csv(?, ignore_errors=true, sample_size=200)"
             delimiter = options.delimiter or connection.execute(sniff, [plain]).fetchall()[0][0]
             with open(plain, encoding="utf-8") as file:
                 # A name may hold the delimiter, and a row more fields than there are names.
                 width = file.readline().count(delimiter) + 2
             rows = connection.execute(
-                "FROM read_csv(?, delim=?, columns=?, max_line_size=?, header=false, auto_detect=false, "
-                """quote='"', escape='"', null_padding=true, parallel=false)""",
+                "FROM read_csv(?, delim=?, columns=?, max_line_size=?, header=false, "
+                """auto_detect=false, quote='"', escape='"', null_padding=true, parallel=false)""",
                 [plain, delimiter, {f"c{i}": "VARCHAR" for i in range(width + 8)}, MAX_LINE_BYTES],
             )
             yield _below_header(rows.to_arrow_reader(max(1, cells // width)), path)
@@ -57,7 +57,8 @@ def _copy_from_header(
     def header_likeness(line: str) -> tuple[int, int]:
         cells = {folded_name(cell.strip().strip('"')) for cell in re.split("[,;\t|]", line)}
         names = len(cells.intersection(map(folded_name, expected)))
-        return names, len(cells) if names else bool(cells - {""})
+        # The first of equals wins, as a class may bear the label's name. A lone cell is a title.
+        return names, min(len(cells - {""}), 2 if names else 1)
 
     try:
         with (
@@ -84,6 +85,7 @@ def _below_header(batches: pa.RecordBatchReader, path: str) -> Iterator[pa.Table
     header = [(column[0].as_py() or "").strip() for column in first.columns]
     width = max((i + 1 for i, name in enumerate(header) if name), default=0)
     names = [name or f"{UNNAMED}{i}" for i, name in enumerate(header[:width])]
+    pending = first.select(range(width)).slice(0, 0)
     for table in chain([first.slice(1)], tables):
         for extra in table.columns[width:]:
             if values := [value for value in pc.unique(extra).to_pylist() if (value or "").strip()]:
@@ -91,18 +93,18 @@ def _below_header(batches: pa.RecordBatchReader, path: str) -> Iterator[pa.Table
                     f"{path} has a row with more fields than its header, ending in {values[0]!r}. "
                     "Quote the values that hold the separator, or set data.delimiter."
                 )
-        yield _without_filler(table.select(range(width)), header).rename_columns(names)
+        rows = pa.concat_tables([pending, table.select(range(width))])
+        rows = rows.filter(~_rows_equal_to(rows, header))
+        # A row of empty cells is a row, except at the end, where spreadsheets leave them.
+        filled = np.flatnonzero(~_rows_equal_to(rows, [""] * width))
+        end = filled[-1] + 1 if len(filled) else 0
+        pending = rows.slice(end)
+        yield rows.slice(0, end).rename_columns(names)
 
 
-def _without_filler(table: pa.Table, header: list[str]) -> pa.Table:
-    """Drop the rows that are blank, or that repeat the header."""
-
-    def filler(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
-        cells = [pc.utf8_trim_whitespace(column.fill_null("")) for column in columns]
-        blank = reduce(pc.and_, (pc.equal(cell, "") for cell in cells))
-        return pc.or_(blank, reduce(pc.and_, map(pc.equal, cells, header)))
-
-    # One column rules out most tables, at a fraction of the cost.
-    if not table.num_columns or not pc.any(filler(table.columns[:1])).as_py():
-        return table
-    return table.filter(pc.invert(filler(table.columns)))
+def _rows_equal_to(table: pa.Table, cells: list[str]) -> np.ndarray:
+    equal = np.ones(len(table), dtype=bool)
+    for column, cell in zip(table.columns, cells, strict=True):
+        if equal.any():  # the first column mostly settles it
+            equal &= pc.equal(pc.utf8_trim_whitespace(column.fill_null("")), cell).to_numpy()
+    return equal

@@ -7,7 +7,6 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pyarrow.dataset as ds
 from pyarrow import fs
@@ -17,6 +16,7 @@ from ml4ray.data.delimited import read_delimited
 from ml4ray.data.locations import locate
 from ml4ray.data.spellings import folded_name
 from ml4ray.errors import InputError, listed
+from ml4ray.memory import total_memory
 
 MAX_COLUMNS = 20_000
 BATCH_CELLS = 4_000_000
@@ -27,7 +27,7 @@ _ARROW_TEXT = dict.fromkeys((pa.string(), pa.large_string()), pd.StringDtype("py
 
 
 def read_table(source: Any, options: Data, expected: Collection[str]) -> pd.DataFrame:
-    """Read a whole table. `expected` names are found in any case, and tell a header from a title."""
+    """Read a whole table. `expected` names match in any case, and locate a text file's header."""
     if isinstance(source, pd.DataFrame):
         check_size(*source.shape)
         return _tidy(source, expected)
@@ -56,7 +56,7 @@ def read_batches(source: Any, options: Data, expected: Collection[str]) -> Itera
 def check_size(rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
-    needed, memory = rows * columns * BYTES_PER_CELL, psutil.virtual_memory().total
+    needed, memory = rows * columns * BYTES_PER_CELL, total_memory()
     if needed > memory:
         raise InputError(
             f"{rows:,} rows by {columns:,} columns need about {needed / 1e9:.0f} GB for the final "
@@ -113,7 +113,11 @@ def _pieces(dataset: ds.Dataset) -> Iterator[pa.Table]:
 
 
 def _frame(table: pa.Table, expected: Collection[str]) -> pd.DataFrame:
-    return _tidy(table.to_pandas(types_mapper=_ARROW_TEXT.get, split_blocks=True), expected)
+    frame = table.to_pandas(types_mapper=_ARROW_TEXT.get, split_blocks=True)
+    # In a file, a named index is a column like any other.
+    if named := [name for name in frame.index.names if name and name in table.column_names]:
+        frame = frame.reset_index(named)
+    return _tidy(frame, expected)
 
 
 def _tidy(frame: pd.DataFrame, expected: Collection[str]) -> pd.DataFrame:

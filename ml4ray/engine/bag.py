@@ -11,10 +11,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from autogluon.common.utils.resource_utils import ResourceManager
 from autogluon.core.models import StackerEnsembleModel
 from autogluon.core.models.ensemble.fold_fitting_strategy import SequentialLocalFoldFittingStrategy
 from autogluon.core.utils.exceptions import TimeLimitExceeded
+
+from ml4ray.memory import free_memory
 
 FOLD_COPIES = 4  # of the table, at the peak of one fold's fit
 MIN_FOLD_SECONDS = 0.2
@@ -43,7 +44,7 @@ class ThreadedFolds(SequentialLocalFoldFittingStrategy):
         if not getattr(self.model_base, "threaded", False):
             return 1
         each = FOLD_COPIES * self.X.memory_usage().sum()
-        affordable = int(ResourceManager.get_available_virtual_mem() // each)
+        affordable = int(free_memory() // each)
         return max(1, min(len(self.jobs), self.num_cpus, affordable))
 
     def _fit_one(self, number: int, width: int) -> tuple[Any, Any]:

@@ -12,6 +12,7 @@ from ml4ray.models.metrics import Metric, log_loss
 
 PARTS = 5
 MIN_ROWS = 100
+MIN_OTHER_ROWS = 20  # outside the commonest class
 MAX_ROWS = 50_000  # that a temperature or a threshold is fitted on
 
 
@@ -42,7 +43,7 @@ def calibrate(rows: Rows, proba: np.ndarray) -> Adjustment:
         )
         return float(np.exp(found.x))
 
-    if len(rows) < MIN_ROWS:
+    if not _enough(rows):
         return Adjustment(None, proba)
     crossed = _cross_fit(rows, proba, fit, scale)
     gains = [
@@ -67,7 +68,7 @@ def choose_threshold(rows: Rows, proba: np.ndarray, metric: Metric) -> Adjustmen
             rows.y[at], output[at], _at(rows.weights, at), task="binary", threshold=cut
         )
 
-    if len(rows) < MIN_ROWS:
+    if not _enough(rows):
         return Adjustment(None, proba)
     crossed = _cross_fit(
         rows,
@@ -78,6 +79,11 @@ def choose_threshold(rows: Rows, proba: np.ndarray, metric: Metric) -> Adjustmen
     everything = np.arange(len(rows))
     helps = score(crossed.output, everything) > score(proba, everything)
     return crossed if helps else Adjustment(None, proba)
+
+
+def _enough(rows: Rows) -> bool:
+    """On rows of nearly one class, ever sharper probabilities would always seem better."""
+    return len(rows) >= MIN_ROWS and len(rows) - np.bincount(rows.y).max() >= MIN_OTHER_ROWS
 
 
 def _cross_fit(

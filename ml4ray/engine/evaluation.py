@@ -203,6 +203,7 @@ def choose_fast_enough(
             return
     fastest = min(timings, key=timings.__getitem__)
     raise InputError(
-        f"No model predicts within deployment.max_inference_seconds_per_row={limit:g}. The fastest, "
-        f"{fastest}, takes {timings[fastest]:.2g} s a row. Raise it, or use the real_time preset."
+        f"No model predicts within deployment.max_inference_seconds_per_row={limit:g}. "
+        f"The fastest, {fastest}, takes {timings[fastest]:.2g} s a row. "
+        "Raise the limit, or use the real_time preset."
     )

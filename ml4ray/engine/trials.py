@@ -26,7 +26,7 @@ _STATUS: dict[str, Status] = {"converged": "ok", "hopeless": "stopped", "clock":
 
 
 def arrange(rows: np.ndarray, folds: list[Fold]) -> tuple[np.ndarray, list[Fold]]:
-    """Order rows so that the first fold's sides are views of them, and renumber the folds to suit."""
+    """Order rows so that the first fold's sides are views of them, and renumber the folds."""
     first = np.concatenate(folds[0]) if folds else rows
     order = np.concatenate([first, rows[np.isin(rows, first, invert=True)]])
     position = np.empty(order.max() + 1, dtype=np.int32)
@@ -67,7 +67,7 @@ class TrialEvaluator:
         status = _STATUS[stopper.ending] if stopper else "ok"
         detail: dict[str, Any] = {}
         if stopper and math.isfinite(stopper.loss):
-            detail = {"rounds": stopper.rounds, "loss": stopper.loss}
+            detail = {"rounds": stopper.rounds, "loss": float(stopper.loss)}
         if fit.terms is None and fit.key.fold == len(self.folds) - 1 and len(self.audit):
             detail["holdout"] = self._audit(model.predict_proba(self.audit.X))
         return Score(status, self._score(fold.val, model.predict_proba(fold.val.X)), detail)

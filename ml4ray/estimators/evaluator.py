@@ -119,7 +119,7 @@ class EstimatorEvaluator:
         return best_threshold(np.concatenate(y), np.concatenate(proba), self.scorers[self.target])
 
     def _prepare(self, estimator: Any, fit: Fit, share: float | None) -> tuple[Stage, Stage, Any]:
-        """Return the fold before and after the preprocessing, and the model to fit on the latter."""
+        """Return the fold before and after its preprocessing, and the model to fit."""
         key: tuple[Any, ...] = fit.study, fit.key.fold, share
         raw = stage = self._cached(
             key, lambda: self._split(estimator, *self.splits[fit.study][fit.key.fold], share)
@@ -182,7 +182,7 @@ class EstimatorEvaluator:
     def _scores(
         self, model: Any, steps: Sequence[tuple[str, Any]], prepared: Sample, raw: Sample
     ) -> dict[str, float]:
-        # A user's function may look into the pipeline, so it gets the whole, unless rows were dropped.
+        # A user's function may look into the pipeline, so it gets it whole, if it drops no rows.
         whole = steps and not any(isinstance(step, RowFilter) for _, step in steps)
         return {
             name: _score(scorer, Pipeline([*steps, (self.estimator.steps[-1][0], model)]), raw)

@@ -1,11 +1,9 @@
 """Running a `SearchCV`'s studies on Ray, with progress and, if it has one, a run folder."""
 
-import atexit
 import math
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +14,7 @@ from ml4ray.runs.journal import Journal
 from ml4ray.runtime.budget_actor import Limits
 from ml4ray.runtime.driver import Search
 from ml4ray.runtime.fit_task import Evaluator
-from ml4ray.runtime.session import ray_session
+from ml4ray.runtime.session import keep_ray
 from ml4ray.runtime.study_actor import Update
 from ml4ray.search.records import Outcome, Result, TrialRecord
 from ml4ray.stages.monitor import JournalMonitor
@@ -25,9 +23,7 @@ OnTrial = Callable[
     [str, TrialRecord, int], None
 ]  # the study, the trial, and how many there will be
 # Like joblib's workers, an embedded Ray and idle actors wait for the next search, until exit.
-_session = ExitStack()
 _spares: dict[Any, dict[str | None, Any]] = {}
-atexit.register(_session.close)
 
 
 @dataclass
@@ -47,15 +43,14 @@ class Execution:
         *,
         timed: bool = True,
     ) -> dict[str, Outcome]:
-        if not ray.is_initialized():
-            _session.close()
-            _session.enter_context(ray_session())
-        job = ray.get_runtime_context().get_worker_id()
+        keep_ray()
+        context = ray.get_runtime_context()
+        job = context.get_node_id(), context.get_worker_id()
         spent = self.journal.spent_earlier if self.journal else 0
         deadline = time.time() + self.timeout - spent if self.timeout and timed else math.inf
         self.results = self.results or list(self.journal.results if self.journal else ())
         monitor = _Monitor(
-            self.results, on_trial, self.journal and JournalMonitor(self.journal, deadline)
+            self.results, on_trial, self.journal and JournalMonitor(self.journal, deadline), timed
         )
         with Search(
             [plan.name for plan in plans],
@@ -71,6 +66,7 @@ class _Monitor:
     results: list[Result]
     on_trial: OnTrial | None
     logged: JournalMonitor | None
+    stoppable: bool
     seen: set[tuple[str, int]] = field(default_factory=set)
 
     def update(self, study: str, update: Update) -> None:
@@ -83,7 +79,7 @@ class _Monitor:
                 self.on_trial(study, trial, update.progress.total)
 
     def tick(self, cpus: int) -> bool:
-        return self.logged.tick(cpus) if self.logged else False
+        return bool(self.logged and self.logged.tick(cpus)) and self.stoppable
 
 
 class ConsoleProgress:

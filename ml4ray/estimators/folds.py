@@ -59,7 +59,8 @@ def check_classes(splits: list[Split], y: Any) -> None:
         for side, rows in zip(("training", "validation"), sides, strict=True):
             if len(absent := np.setdiff1d(y, y[rows])):
                 raise InputError(
-                    f"The {side} rows of fold {number} lack a class ({absent[0]!r}). Use fewer folds, or stratified ones."
+                    f"The {side} rows of fold {number} lack a class ({absent[0]}). "
+                    "Use fewer folds, or stratified ones."
                 )
 
 

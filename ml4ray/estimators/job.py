@@ -128,6 +128,8 @@ class Job:
             "strategy_params": plan.settings.model_dump(),
             "random_state": plan.seed,
         }
+        if plan.candidates:  # they are drawn all at once, so more trials are other trials
+            return Question({"n_trials": plan.trials} | fixed, {"timeout": timeout})
         return Question(fixed, {"n_trials": plan.trials, "timeout": timeout})
 
 
@@ -170,7 +172,8 @@ def _check_values(sample: Sample, estimator: Any, space: UserSpace) -> None:
     if infinite:
         raise InputError(f"Input X contains infinity, in column {column!r}.")
     raise InputError(
-        f"Input X contains NaN, in column {column!r}, and the model takes no missing values. Add an imputer."
+        f"Input X contains NaN, in column {column!r}, and the model takes no missing values. "
+        "Add an imputer."
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import _check_method_params
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,7 @@ class Sample:
     def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> "Sample":
         """Select rows. `columns` are for a precomputed kernel."""
         X = _safe_indexing(self.X, rows) if columns is None else self.X[np.ix_(rows, columns)]
-        params = {
-            name: _safe_indexing(np.asarray(value), rows)
-            if np.shape(value)[:1] == (len(self),)
-            else value
-            for name, value in self.params.items()
-        }
+        params = _check_method_params(self.X, self.params, indices=rows)
         return Sample(X, None if self.y is None else _safe_indexing(self.y, rows), params)
 
     def params_of(self, step: str, *, last: bool) -> dict[str, Any]:

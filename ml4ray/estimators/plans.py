@@ -131,7 +131,8 @@ class EstimatorPlan:
         most = settings.max_resources or (rows if by_rows else 0)
         if not 0 < least <= most:
             raise InputError(
-                f"Halving needs 0 < min_resources <= max_resources; they are {least} and {most or 'unset'}."
+                f"Halving needs 0 < min_resources <= max_resources; "
+                f"they are {least} and {most or 'unset'}."
             )
         candidates = (
             space.grid()

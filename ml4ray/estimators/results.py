@@ -82,7 +82,8 @@ def best_index(outcome: Outcome) -> int:
     states = Counter(trial.state for trial in outcome.trials)
     late = ", and then time ran out" if outcome.stopped_by_budget else ""
     raise InputError(
-        f"No trial finished: {states['failed']} failed and {states['pruned']} were pruned{late}. {failure_summary(outcome)}".strip()
+        f"No trial finished: {states['failed']} failed and {states['pruned']} were pruned{late}. "
+        f"{failure_summary(outcome)}".strip()
     )
 
 

@@ -171,8 +171,10 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         self.n_splits_, self._target = plan.folds, evaluator.target
         states = Counter(self.cv_results_["state"])
         if states["failed"]:
-            message = f"{states['failed']} of {states.total()} trials failed. {results.failure_summary(outcome)}"
-            warnings.warn(message, FitFailedWarning, stacklevel=4)
+            count = f"{states['failed']} of {states.total()} trials failed."
+            warnings.warn(
+                f"{count} {results.failure_summary(outcome)}", FitFailedWarning, stacklevel=4
+            )
         if unconverged := sum(r.score.detail.get("unconverged", False) for r in execution.results):
             self._log(f"{unconverged} of {len(execution.results)} fits did not converge.")
         cut = " before time ran out" if outcome.stopped_by_budget else ""

@@ -87,8 +87,8 @@ def search_warnings(outcomes: Mapping[str, Outcome], trials: Mapping[str, int]) 
                 "Its winner is the best of the rest" if usable else "It falls back to its defaults"
             )
             warnings.append(
-                f"{name}: {errors.total()} of {len(outcome.trials)} search trials failed. {result}. "
-                f"{count} said: {error}"
+                f"{name}: {errors.total()} of {len(outcome.trials)} search trials failed. "
+                f"{result}. {count} said: {error}"
             )
     if cut := [
         f"{n} ({len(o.trials)} of {trials[n]} trials)"

@@ -73,6 +73,8 @@ def open_for_writing(location: Location | None) -> Store:
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"Cannot write {location}: {nearest} is not a writable folder.")
     others = [name for name in store.names() if name not in _LITTER]
+    if not others and len(store.names(lease.FOLDER)) > len(lease.lease_files(store)):
+        others = [lease.FOLDER]
     if others and not read_marker(store, QUESTION) and not published(store):
         raise InputError(
             f"{location} is not an ml4ray run, and holds {listed(others, 3)}. "

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import threading
 import time
 import uuid
@@ -39,8 +40,13 @@ def _alive(holder: dict[str, Any]) -> bool | None:
     return False
 
 
+def lease_files(store: Store) -> list[str]:
+    names = store.names(FOLDER)
+    return [f"{FOLDER}/{name}" for name in names if re.fullmatch(r"[0-9a-f]{8}\.json", name)]
+
+
 def is_held(store: Store) -> bool:
-    holders = filter(None, (store.read_json(f"{FOLDER}/{name}") for name in store.names(FOLDER)))
+    holders = filter(None, map(store.read_json, lease_files(store)))
     return any(_alive(h) or (_alive(h) is None and h["expires"] > time.time()) for h in holders)
 
 
@@ -59,8 +65,8 @@ class Lease:
         self._renew()
         self._renewer.start()
         try:
-            for name in self._store.names(FOLDER):
-                if (file := f"{FOLDER}/{name}") != self._file:
+            for file in lease_files(self._store):
+                if file != self._file:
                     self._outlast(file)
         except BaseException:
             self.release()

@@ -212,7 +212,7 @@ class RecipeRun(_Finished):
 
     @cached_property
     def search(self) -> Any:
-        """The fitted `SearchCV`. It takes typed columns, and its classes are positions in `classes`."""
+        """The fitted `SearchCV`. It takes typed columns, and knows classes by position."""
         return pickle.loads(self._read("model.pkl"))
 
     @property

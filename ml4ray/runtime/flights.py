@@ -115,15 +115,15 @@ class Flights:
             self._land(flight, flight.ended(Score("cut")))
 
     def _stranded(self, flight: Flight) -> bool:
-        cpus, memory = self.capacity.most_cpus, self.capacity.most_memory
-        return cpus > 0 and (flight.threads > cpus or flight.memory > memory)
+        cpus, memory = self.capacity.most_cpus, self.capacity.most_memory(flight.threads)
+        return flight.threads > cpus or flight.memory > memory
 
     def _memory(self, fit: Fit) -> float:
         peak = self._peaks.get(fit.key.stage)
         wanted = (peak * MEMORY_MARGIN if peak else self._estimate) * 2 ** self._crashes[fit.key]
         # Ray keeps a queue for each distinct request, so requests come in coarse steps.
         stepped = 2 ** (math.ceil(2 * math.log2(wanted)) / 2)
-        return min(stepped, self.capacity.most_memory or math.inf)
+        return min(stepped, self.capacity.most_memory(fit.threads))
 
     def _kill(self, flight: Flight) -> None:
         if not flight.killed:
@@ -163,7 +163,7 @@ class Flights:
             isinstance(error, exceptions.RayTaskError | exceptions.RuntimeEnvSetupError)
             and not starved
         ):
-            reason = str(cause or error).strip().splitlines()[-1]
+            reason = (str(cause or error).strip() or repr(cause)).splitlines()[-1]
             prefix = "" if isinstance(cause, RunError) else "A worker cannot run fits: "
             self.error = RunError(prefix + reason)
             return Score("cut")

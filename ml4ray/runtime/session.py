@@ -1,5 +1,6 @@
 """Connecting to a cluster, or starting a Ray that talks to this machine only."""
 
+import atexit
 import logging
 import os
 import signal
@@ -21,6 +22,15 @@ from ml4ray.errors import RunError
 from ml4ray.scratch import Scratch
 
 ON_HEAD = {"node:__internal_head__": 0.001}
+_kept = ExitStack()
+atexit.register(_kept.close)
+
+
+def keep_ray() -> None:
+    """Connect if need be, and stay connected until the process ends or an address is asked for."""
+    if not ray.is_initialized():
+        _kept.close()
+        _kept.enter_context(ray_session())
 
 
 @contextmanager
@@ -32,6 +42,8 @@ def ray_session(
     Yields the address of the dashboard, if one was started.
     """
     url = None
+    if address:
+        _kept.close()
     if ray.is_initialized():
         yield url
         return

@@ -126,15 +126,15 @@ class StudyRunner:
         while waiting and self._grant.cores - self._taken >= waiting[0][0].threads:
             self._taken += waiting[0][0].threads
             flights.launch(waiting.pop(0), left)
-        if not waiting:  # cores granted for fits that are no longer wanted
-            self._returned += self._grant.cores - self._taken
-            self._taken = self._grant.cores
+        # Cores that are too few for the next fit go back, or two studies could wait on each other.
+        self._returned += self._grant.cores - self._taken
+        self._taken = self._grant.cores
         self._declare(waiting)
 
     def _waiting(self) -> list[list[Fit]]:
         """Return the next tasks: enough to fill the cluster, however many trials are open."""
         flights = self._flights
-        most = min(flights.capacity.most_cpus or math.inf, self._limits.max_cpus or math.inf)
+        most = min(flights.capacity.most_cpus, self._limits.max_cpus or math.inf)
         count = 2 * flights.capacity.cpus + 2 if flights.capacity.cpus else 64
         size = min(MAX_BATCH, int(BATCH_SECONDS * self._fits / self._used)) if self._used else 1
         wanted = (fit for fit in self._study.wanted() if fit.key not in flights.flying)

@@ -67,7 +67,7 @@ class Screens:
         return cost
 
     def finalists(self, ranked: list[Trial]) -> list[Trial]:
-        """Return the best few, passing over those whose full fit would cost many times the usual."""
+        """Return the best few, passing over those whose full fit would be unusually costly."""
         if not ranked:
             return []
         work = [self.round_cost(trial) * self._shipped_rounds(trial) for trial in ranked]

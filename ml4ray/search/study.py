@@ -131,7 +131,7 @@ class Scoreboard:
             if result.draws != trial.draws:
                 raise RunError(
                     f"Trial {trial.number} of {self._study} now draws other values than the log "
-                    "holds, so the search cannot be continued. Start again with --overwrite."
+                    "holds, so the search cannot be continued. Choose another folder."
                 )
             trial.results.append(result)
             if result.score.status in ("failed", "pruned"):

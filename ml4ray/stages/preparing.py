@@ -32,6 +32,7 @@ def question_of(problem: Problem) -> Question:
         "the classes or the positive class": digest(dataset.target.classes),
         "eval_metric": scorer.name,
         "the metric's code": getattr(scorer._score_func, "source", None),
+        "the metric's input": type(scorer).__name__,
         "execution.seed": config.execution.seed,
         "roster.models": sorted(spec.name for spec in problem.specs),
         "roster.monotone_constraints": config.roster.monotone_constraints,

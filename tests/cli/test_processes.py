@@ -143,7 +143,8 @@ def test_the_embedded_ray_stays_on_loopback_asks_nobody_and_leaves_nothing(cance
         "import sys, ray, ml4ray\n"
         "def misses(y, predicted): return float((y != predicted).mean())\n"
         "def pause(event):\n"
-        "    if event.kind == 'optuna_trial' and event.data['number'] == 0: print(flush=True); input()\n"
+        "    if event.kind == 'optuna_trial' and event.data['number'] == 0:\n"
+        "        print(flush=True); input()\n"
         "config = ml4ray.Ml4Config(eval_metric=misses, roster={'models': ['GBM']})\n"
         "config.hpo = {'provider': 'ml4_optuna', 'num_trials': 2}\n"
         "ml4ray.fit_pipeline(sys.argv[1], 'y', config, sys.argv[2], on_event=pause)\n"
@@ -199,7 +200,7 @@ def test_an_installed_copy_runs_the_demo_from_another_folder(route, cluster, tmp
         toys.python("-m", "pip", "wheel", *offline, "--wheel-dir", tmp_path, source)
         (package,) = tmp_path.glob("*.whl")
     else:
-        git = "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm t"
+        git = "git init -q && git add . && git -c user.name=t -c user.email=t@t commit -qm t"
         subprocess.run(git, shell=True, cwd=source, check=True)
         package = f"git+file://{source}"
     # The new environment borrows the dependencies, but not the hook that finds the checkout.

@@ -88,11 +88,14 @@ def test_jobs_succeed_on_token_authenticated_hosts_that_share_no_folder(cancer):
     probe = [*NAMESPACES, "ip", "link", "add", "probe", "type", "veth"]
     if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("this user cannot make network, mount and PID namespaces")
-    quick = "--set hpo.num_trials=3 --set hpo.spaces.CAT.fixed.iterations.value=50 --set hpo.spaces.CAT:lossguide.fixed.iterations.value=50"
+    quick = "--set hpo.num_trials=3"
+    for spec in ("CAT", "CAT:lossguide"):
+        quick += f" --set hpo.spaces.{spec}.fixed.iterations.value=50"
     with tempfile.TemporaryDirectory(dir="/tmp") as base:
         shutil.copy(cancer, base)
         jobs = [
-            f"ray job submit --address http://127.0.0.1:8265 -- ml4ray fit {base}/cancer.csv --label y --preset {preset} --out {base}/{preset} {quick}"
+            f"ray job submit --address http://127.0.0.1:8265 -- ml4ray fit {base}/cancer.csv "
+            f"--label y --preset {preset} --out {base}/{preset} {quick}"
             for preset in ("large_dataset", "tuned_variants")
         ]
         script = Path(__file__).with_name("isolated_hosts.sh")

@@ -80,6 +80,23 @@ def test_an_accent_saved_in_two_ways_is_one_category():
     assert list(dataset.rows.X["colour"].cat.categories) == ["Oslo", "Z\u00fcrich"]
 
 
+def test_a_class_with_the_labels_name_is_no_header(csv):
+    table = CLEAN.rename(columns={"y": "fraud"})
+    dataset = load(csv(table.to_csv(index=False, sep=";", decimal=",")), label="fraud")
+    assert (len(dataset.rows), dataset.schema.names[0]) == (120, "a")
+
+
+def test_an_empty_row_keeps_its_place_unless_it_is_at_the_end(csv, monkeypatch):
+    monkeypatch.setattr(reading, "BATCH_CELLS", 8)
+    batches = reading.read_batches(csv("a,b\n1,2\n,\n,\n\n3,4\n,\n,\n"), toys.config().data, ["a"])
+    assert list(pd.concat(batches)["a"].fillna("")) == ["1", "", "", "3"]
+
+
+def test_a_named_index_in_a_file_is_a_column(tmp_path):
+    CLEAN.set_index("day").to_parquet(tmp_path / "t.parquet")
+    assert_clean(load(tmp_path / "t.parquet"))
+
+
 def test_a_partitioned_folder_keeps_its_partition_column(tmp_path):
     CLEAN.to_parquet(tmp_path, partition_cols=["colour"])
     (tmp_path / "_SUCCESS").touch()
@@ -159,11 +176,22 @@ def test_tables_past_the_limits_are_refused_before_they_are_read(tmp_path, monke
 
 
 def test_all_that_is_dropped_or_retyped_is_reported():
-    table = CLEAN.assign(same=1, key=[f"k{i}" for i in range(120)], flag=["y", "n"] * 60)
+    table = CLEAN.assign(
+        same=1, key=[f"k{i}" for i in range(120)], flag=["y", "n"] * 60, fee=["$1", "$2"] * 60
+    )
     table.loc[:2, "y"], table.loc[5, "a"] = None, np.inf
     dataset = load(table, "data.exclude=c")
     said = " ".join(dataset.notes + dataset.warnings)
-    for part in ("binary", "'fraud'", "'same'", "'key'", "'flag'", "1 infinite", "3 rows have no"):
+    for part in (
+        "binary",
+        "'fraud'",
+        "'same'",
+        "'key'",
+        "'flag'",
+        "'fee'",
+        "1 infinite",
+        "3 rows have no",
+    ):
         assert part in said
     assert not {"same", "key", "c"} & set(dataset.rows.X) and len(dataset.rows) == 117
 

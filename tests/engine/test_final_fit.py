@@ -131,12 +131,14 @@ def test_calibration_mends_overconfidence_and_leaves_honest_probabilities_alone(
     rows = Rows(pd.DataFrame(index=range(3000)), (rng.random(3000) < truth).astype(int), None)
     assert calibrate(rows, expit(3 * logit(truth))).value == pytest.approx(3, rel=0.1)
     assert calibrate(rows, truth).value is None
+    assert calibrate(Rows(rows.X, rows.y * 0, None), truth / 10).value is None
 
 
 def test_the_temperature_and_the_threshold_ship_with_the_refitted_model():
     table, test = toys.table(rows=4000), toys.table(rows=2000, seed=1)
     overfit = [
-        "hpo.spaces.GBM.fixed={ag.early_stop: {value: null}, num_boost_round: {value: 600}, learning_rate: {value: 0.2}}"
+        "hpo.spaces.GBM.fixed={ag.early_stop: {value: null}, num_boost_round: {value: 600}}",
+        "hpo.spaces.GBM.fixed.learning_rate.value=0.2",
     ]
     raw = fit(table, *overfit, "engine.calibrate=false", test=test)
     scaled = fit(table, *overfit, test=test)
@@ -263,7 +265,7 @@ def test_the_scorecards_points_give_its_predictions():
 )
 def test_glass_box_terms_use_the_datas_names_and_stay_text(kind, file, column):
     table = toys.table().rename(columns={"a": "=cmd()"})
-    quick = "hpo.spaces.ebm.fixed={max_rounds: {value: 20}, smoothing_rounds: {value: 0}, interactions: {value: 1}}"
+    quick = "hpo.spaces.ebm.fixed={max_rounds: {value: 20}, smoothing_rounds: {value: 0}}"
     names = terms(
         fit(table, f"roster.regulated_kind={kind}", quick, preset="regulated_glassbox"), file
     )[column]

@@ -230,6 +230,11 @@ def test_candidates_share_preprocessing_that_is_learnt_on_training_rows_only(tmp
     assert set(sizes) == {"200"} and len(sizes) <= 2 * 2 * 4  # sides, folds, and a few workers
 
 
+def test_fit_arguments_that_are_not_per_row_pass_through():
+    search = SearchCV(LGBMClassifier(n_estimators=5, verbose=-1), {"num_leaves": [4]}, cv=2)
+    assert search.fit(X, Y, eval_set=[(X[:50], Y[:50])]).best_estimator_.evals_result_
+
+
 def test_a_filter_drops_validation_rows_with_their_targets():
     frame = pd.DataFrame({"x": np.tile([0.0, 1.0], 60)})
     labels = frame["x"].astype(int)

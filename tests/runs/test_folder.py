@@ -47,13 +47,19 @@ def test_a_lease_on_another_machine_is_honoured_until_it_expires(store, monkeypa
     elsewhere.release()
 
     expires = time.time() + 1
-    store.write_json("lease/silent.json", {"expires": expires})
+    store.write_json("lease/0123abcd.json", {"expires": expires})
     with folder.claim(store, QUESTION, overwrite=False) as claim:
         assert time.time() >= expires
         store.remove("lease")  # as a rival would, had this run stalled
         toys.until(lambda: claim.lease.lost)
         with pytest.raises(RunError, match="took over"):
             claim.publish(Path())
+
+
+def test_a_users_own_lease_folder_is_not_taken_for_ours(store):
+    store.write("lease/flat.pdf", b"terms")
+    with pytest.raises(InputError, match="not an ml4ray run"):
+        folder.open_for_writing(store.location)
 
 
 def test_a_torn_record_or_a_full_disk_loses_nothing_written_before(tmp_path, monkeypatch):
@@ -137,6 +143,17 @@ def test_a_run_without_a_path_leaves_nothing(tmp_path, monkeypatch):
     assert len(run.predict(toys.table())) == 400
     del run
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_folder_of_format_1_opens_whole(tmp_path):
+    """A tuned_ensemble run of the first release on `toys.table()`, less its report.html."""
+    shutil.unpack_archive(Path(__file__).with_name("format_1.tar.xz"), tmp_path, filter="data")
+    run = load(tmp_path)
+    assert run.evaluate(toys.table(seed=1))["log_loss"] == pytest.approx(
+        run.test["value"], rel=1e-5
+    )
+    assert len(run.winners) == len(run.search["families"]) == 3 < len(run.leaderboard)
+    assert run.config.hpo.provider == "ml4_optuna" and "Held-out" in toys.ml4ray("show", tmp_path)
 
 
 def test_a_later_format_is_refused(tmp_path):

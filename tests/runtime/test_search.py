@@ -165,6 +165,18 @@ def test_a_fit_that_wants_more_than_any_node_has_is_given_what_there_is():
     assert wide.threads(10**8) == 8 and [result.threads for result in results] == [2, 2, 2]
 
 
+def test_fits_of_one_and_of_two_threads_share_a_cap_of_two():
+    specs = ("GBM:gbdt", "XGB:gbtree")
+    plans = [replace(plan(spec, rows=10**6, num_trials=6), threaded=True) for spec in specs]
+    outcomes, results = search(plans, ToyEvaluator(), max_cpus=2)
+    assert {(r.key.stage, r.threads) for r in results} == {
+        ("trial", 1),
+        ("confirm", 2),
+        ("baseline", 2),
+    }
+    assert all(outcome.winner.value for outcome in outcomes.values())
+
+
 def test_workers_with_other_packages_are_named(monkeypatch):
     monkeypatch.setattr(driver, "package_versions", lambda: {"ml4ray": "0.0.1"})
     with pytest.raises(RunError, match=r"has ml4ray .*, and the driver has 0\.0\.1"):

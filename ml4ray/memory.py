@@ -1,0 +1,19 @@
+"""This machine's memory or, in a container, the container's."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def total_memory() -> int:
+    with suppress(OSError, ValueError):  # the file says "max" where there is no limit
+        return min(
+            int(Path("/sys/fs/cgroup/memory.max").read_text()), psutil.virtual_memory().total
+        )
+    return psutil.virtual_memory().total
+
+
+def free_memory() -> int:
+    unclaimed = total_memory() - psutil.Process().memory_info().rss
+    return min(unclaimed, psutil.virtual_memory().available)
