@@ -128,7 +128,7 @@ def measure(folder):
         expected, tally = answer(folder / "calm"), {fault: Counter() for fault in FAULTS}
         for seed in range(30):
             fault, out = FAULTS[seed % len(FAULTS)], folder / str(seed)
-            status = inject(fault, cluster, start(cluster, out), out, random.Random(seed)).wait()
+            status = inject(fault, cluster, start(cluster, out), out, random.Random(seed)).wait(120)
             fits = Counter(
                 (r["study"], r["stage"], r["trial"])
                 for r in records(out)

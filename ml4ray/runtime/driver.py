@@ -93,10 +93,13 @@ class Search:
             wind_down = monitor.tick(cpus)
             for name in self._plans.keys() - outcomes.keys() - set(self._polls.values()):
                 self._polls[self._actors[name].poll.remote(self._actors[None], wind_down)] = name
-            for ref in ray.wait([*self._lifelines, *self._polls], timeout=0.5)[0]:
+            calls = [*self._lifelines, *self._polls]
+            ray.wait(calls, timeout=0.5)
+            # Take all that are ready: Ray could name a dead actor's failed poll every time.
+            for ref in ray.wait(calls, num_returns=len(calls), timeout=0)[0]:
                 if ref in self._lifelines:
                     self._replace(ref)
-                else:
+                elif ref in self._polls:
                     self._collect(ref, monitor)
         return {name: outcomes[name] for name in self._plans}
 
