@@ -1,6 +1,7 @@
 """Keeps the libraries' chatter out of the user's terminal."""
 
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,12 +12,13 @@ _LOGGERS = ("autogluon", "interpret", "optuna")
 @contextmanager
 def quiet() -> Iterator[None]:
     """What matters among their warnings and logs, ml4ray finds out and reports itself."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, _LOGGERS)}
-    for logger in levels:
-        logger.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    before = {log: (log.handlers, log.propagate) for log in map(logging.getLogger, _LOGGERS)}
+    with open(os.devnull, "w", encoding="utf-8") as void, warnings.catch_warnings(action="ignore"):
+        # AutoGluon resets its logger's level, and adds a stream handler unless it finds one.
+        for log in before:
+            log.handlers, log.propagate = [logging.StreamHandler(void)], False
+        try:
             yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
+        finally:
+            for log, state in before.items():
+                log.handlers, log.propagate = state

@@ -49,9 +49,8 @@ class Execution:
         spent = self.journal.spent_earlier if self.journal else 0
         deadline = time.time() + self.timeout - spent if self.timeout and timed else math.inf
         self.results = self.results or list(self.journal.results if self.journal else ())
-        monitor = _Monitor(
-            self.results, on_trial, self.journal and JournalMonitor(self.journal, deadline), timed
-        )
+        logged = JournalMonitor(self.journal, deadline) if self.journal else None
+        monitor = _Monitor(self.results, on_trial, logged, timed)
         with Search(
             [plan.name for plan in plans],
             Limits(deadline, self.max_cpus),

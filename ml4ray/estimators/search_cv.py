@@ -167,7 +167,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         self.best_score_ = self.cv_results_[f"mean_test_{evaluator.target}"][self.best_index_]
         self.multimetric_ = list(evaluator.scorers) != ["score"]
-        self.scorer_ = evaluator.scorers if self.multimetric_ else evaluator.scorers["score"]
+        self.scorer_: Any = evaluator.scorers if self.multimetric_ else evaluator.scorers["score"]
         self.n_splits_, self._target = plan.folds, evaluator.target
         states = Counter(self.cv_results_["state"])
         if states["failed"]:

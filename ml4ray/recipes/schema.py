@@ -26,8 +26,8 @@ class Step(Section):
 class Splitter(Section):
     """The params of the TrainTestSplitter step."""
 
-    test_size: float = Field(0.2, ge=0, lt=1)
-    validation_size: float = Field(0, ge=0, lt=1)
+    test_size: float = Field(default=0.2, ge=0, lt=1)
+    validation_size: float = Field(default=0, ge=0, lt=1)
     random_state: int = 42
     shuffle: bool = True
     stratify: bool = False

@@ -27,7 +27,8 @@ class Limits:
     search: str = field(default_factory=lambda: uuid.uuid4().hex)  # each has a ledger of its own
 
 
-@ray.remote(num_cpus=0)
+# Without task events, the dashboard's progress bar counts fits and not these calls.
+@ray.remote(num_cpus=0, enable_task_events=False)
 class BudgetActor:
     """Leases cores to the studies, and tells them when time is up."""
 

@@ -194,7 +194,8 @@ class StudyRunner:
             self._wake.set()
 
 
-@ray.remote(num_cpus=0)
+# Without task events, the dashboard's progress bar counts fits and not these calls.
+@ray.remote(num_cpus=0, enable_task_events=False)
 class StudyActor:
     """Owns one study at a time."""
 
