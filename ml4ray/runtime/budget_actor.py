@@ -27,8 +27,7 @@ class Limits:
     search: str = field(default_factory=lambda: uuid.uuid4().hex)  # each has a ledger of its own
 
 
-# Without task events, the dashboard's progress bar counts fits and not these calls.
-@ray.remote(num_cpus=0, enable_task_events=False)
+@ray.remote(num_cpus=0)
 class BudgetActor:
     """Leases cores to the studies, and tells them when time is up."""
 

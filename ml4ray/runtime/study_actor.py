@@ -194,8 +194,7 @@ class StudyRunner:
             self._wake.set()
 
 
-# Without task events, the dashboard's progress bar counts fits and not these calls.
-@ray.remote(num_cpus=0, enable_task_events=False)
+@ray.remote(num_cpus=0)
 class StudyActor:
     """Owns one study at a time."""
 
