@@ -38,10 +38,15 @@ def read_delimited(
             with open(plain, encoding="utf-8") as file:
                 # A name may hold the delimiter, and a row more fields than there are names.
                 width = file.readline().count(delimiter) + 2
-            rows = connection.execute(
+            rows = connection.sql(
                 "FROM read_csv(?, delim=?, columns=?, max_line_size=?, header=false, "
                 """auto_detect=false, quote='"', escape='"', null_padding=true, parallel=false)""",
-                [plain, delimiter, {f"c{i}": "VARCHAR" for i in range(width + 8)}, MAX_LINE_BYTES],
+                params=[
+                    plain,
+                    delimiter,
+                    {f"c{i}": "VARCHAR" for i in range(width + 8)},
+                    MAX_LINE_BYTES,
+                ],
             )
             yield _below_header(rows.to_arrow_reader(max(1, cells // width)), path)
         except duckdb.Error as error:
@@ -94,7 +99,7 @@ def _below_header(batches: pa.RecordBatchReader, path: str) -> Iterator[pa.Table
                     "Quote the values that hold the separator, or set data.delimiter."
                 )
         rows = pa.concat_tables([pending, table.select(range(width))])
-        rows = rows.filter(~_rows_equal_to(rows, header))
+        rows = rows.filter(~_rows_equal_to(rows, header[:width]))
         # A row of empty cells is a row, except at the end, where spreadsheets leave them.
         filled = np.flatnonzero(~_rows_equal_to(rows, [""] * width))
         end = filled[-1] + 1 if len(filled) else 0
