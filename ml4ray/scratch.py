@@ -4,13 +4,11 @@ import fcntl
 import os
 import shutil
 import tempfile
-import time
 import weakref
 from contextlib import suppress
 from pathlib import Path
 
 PREFIX = "ml4ray-tmp"
-SETTLED_SECONDS = 2  # a newer folder may be about to be locked
 
 
 class Scratch:
@@ -22,10 +20,12 @@ class Scratch:
     def __init__(self, parent: str | None = None) -> None:
         for folder in Path(parent or tempfile.gettempdir()).glob(f"{PREFIX}*"):
             with suppress(OSError):
-                if time.time() - folder.stat().st_mtime > SETTLED_SECONDS:
-                    _remove(folder, _lock(folder))
-        self.path = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
-        self.close = weakref.finalize(self, _remove, self.path, _lock(self.path))
+                _remove(folder, _lock(folder))
+        # It takes its name only once it is locked, or another process could sweep it.
+        new = Path(tempfile.mkdtemp(prefix="", dir=parent))
+        lock = _lock(new)
+        self.path = new.rename(new.with_name(PREFIX + new.name))
+        self.close = weakref.finalize(self, _remove, self.path, lock)
 
     def __enter__(self) -> Path:
         return self.path
