@@ -74,7 +74,8 @@ def run_study(
     before = len(study.trials)
     # A file holds no random state, and the same seed would repeat the first draws.
     study.sampler = make_sampler("tpe", (seed + before) % 2**32)
-    study.pruner = optuna.pruners.WilcoxonPruner()
+    with warnings.catch_warnings(action="ignore"):
+        study.pruner = optuna.pruners.WilcoxonPruner()
     rule = _EarlyStop(patience, optimum)
     start = time.monotonic()
     study.optimize(objective, n_trials, timeout, catch=(Exception,), callbacks=[rule])

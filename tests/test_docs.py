@@ -4,7 +4,6 @@ import os
 import re
 import runpy
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -36,10 +35,8 @@ def test_links_lead_somewhere(page):
 def test_the_commands_and_the_code_run(cluster, tmp_path, monkeypatch):
     """All pages share one folder, in which the guide comes first."""
     monkeypatch.chdir(tmp_path)
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     env = {
         **os.environ,
-        "PATH": path,
         "RAY_ADDRESS": cluster.address,
         "RAY_API_SERVER_ADDRESS": cluster.url,
     }

@@ -1,5 +1,4 @@
 import json
-import os
 import shlex
 import shutil
 import signal
@@ -23,7 +22,6 @@ from ml4ray.runs.store import Store
 from ml4ray.versions import package_versions
 
 ROOT = Path(__file__).parents[2]
-ENV = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 NAMESPACES = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
@@ -101,7 +99,6 @@ def test_jobs_succeed_on_token_authenticated_hosts_that_share_no_folder(cancer):
         script = Path(__file__).with_name("isolated_hosts.sh")
         done = subprocess.run(
             [*NAMESPACES, "bash", script, base, "\n".join(jobs)],
-            env=ENV,
             capture_output=True,
             text=True,
             timeout=300,

@@ -140,7 +140,11 @@ def test_nested_cv_reports_chance_on_noise_that_the_model_has_learnt_by_heart():
         outer_cv=3,
         tune_threshold=True,
     ).fit(noise, labels)
-    assert abs(search.nested_scores_.mean() - 0.5) < 0.08 < search.score(noise, labels) - 0.5
+    assert (
+        abs(search.nested_scores_.mean() - 0.5)
+        < 0.08
+        < search.best_estimator_.score(noise, labels) - 0.5
+    )
     assert len(search.nested_params_) == len(set(search.nested_thresholds_)) == 3
 
 
