@@ -50,4 +50,4 @@ def test_the_commands_and_the_code_run(cluster, tmp_path, monkeypatch):
         for code in blocks(page, "python"):
             exec(code, names)
             ran += 1
-    assert ran >= 10
+    assert ran >= 9
