@@ -6,6 +6,7 @@ import time
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import ray
 
@@ -13,6 +14,8 @@ from ml4ray.runtime.nodes import Capacity
 from ml4ray.search.ledger import Demand, Grant, Ledger
 
 HEARTBEAT_SECONDS = 0.5
+# For frequent calls, which would swamp the fits in the dashboard's progress bar.
+unlisted: Any = ray.method(enable_task_events=False)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class BudgetActor:
     def __repr__(self) -> str:
         return "BudgetActor"
 
+    @unlisted
     async def lease(
         self, limits: Limits, study: str, demand: Demand, known: int
     ) -> tuple[Grant, Capacity]:

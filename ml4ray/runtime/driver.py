@@ -108,9 +108,7 @@ class Search:
         imports = ["ray.tune.search.optuna"] if self._spares is None else []
         arguments = (study, name, imports) if study else ()
         kind: Any = StudyActor if study else BudgetActor
-        # Without task events, the dashboard's progress bar counts fits and not the actors' calls.
-        options = {"name": name, "resources": ON_HEAD, "enable_task_events": False}
-        self._actors[study] = kind.options(**options).remote(*arguments)
+        self._actors[study] = kind.options(name=name, resources=ON_HEAD).remote(*arguments)
 
     def _begin(self, study: str | None) -> None:
         actor = self._actors[study]

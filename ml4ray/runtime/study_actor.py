@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import ray
 
-from ml4ray.runtime.budget_actor import Limits
+from ml4ray.runtime.budget_actor import Limits, unlisted
 from ml4ray.runtime.fit_task import Workload
 from ml4ray.runtime.flights import Flight, Flights
 from ml4ray.search.ledger import Demand, Grant
@@ -216,9 +216,11 @@ class StudyActor:
         self._ready.set()
         await self._runner.run()
 
+    @unlisted
     async def started(self, key: FitKey, node: str) -> None:
         self._runner.started(key, node)
 
+    @unlisted
     async def poll(self, budget: Any, wind_down: bool) -> Update:
         """Return the news, after a moment. The driver names the budget anew, as it may change."""
         await self._ready.wait()

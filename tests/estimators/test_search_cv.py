@@ -140,10 +140,8 @@ def test_nested_cv_reports_chance_on_noise_that_the_model_has_learnt_by_heart():
         outer_cv=3,
         tune_threshold=True,
     ).fit(noise, labels)
-    assert (
-        abs(search.nested_scores_.mean() - 0.5) < 0.08
+    assert abs(search.nested_scores_.mean() - 0.5) < 0.08
     assert search.best_estimator_.score(noise, labels) > 0.7
-    )
     assert len(search.nested_params_) == len(set(search.nested_thresholds_)) == 3
 
 
