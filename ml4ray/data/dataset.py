@@ -97,7 +97,8 @@ def load_test(source: Any, dataset: Dataset, config: Ml4Config) -> Rows:
     table = read_table(source, config.data, [target.name, *schema.names])
     if target.name not in table.columns:
         raise InputError(f"The test table has no label column {target.name!r}.")
-    reader = Reader(config.data, decimal_mark(c for _, c in table.items()) or schema.decimal)
+    decimal = config.data.decimal or decimal_mark(c for _, c in table.items()) or schema.decimal
+    reader = Reader(config.data, decimal)
     labels = read_labels(table[target.name], target.name, reader, target.task)
     table, labels = table[labels.notna().to_numpy()], labels.dropna()
     y = target.encode(labels)
