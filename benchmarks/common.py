@@ -26,7 +26,7 @@ def record(name, result):
         **result,
     }
     file = RESULTS / f"{name}.json"
-    file.parent.mkdir(exist_ok=True)
+    file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(json.dumps(result, indent=1) + "\n")
     return result
 

@@ -10,20 +10,29 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, SplineTransformer
 from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 
 from benchmarks import common, datasets
 from ml4ray import SearchCV
 from ml4ray.quiet import quiet
 from ml4ray.runtime.session import ray_session
 
+LIGHTGBM = (
+    LGBMClassifier(n_estimators=200, n_jobs=1, verbose=-1),
+    {"num_leaves": IntDistribution(4, 64, log=True), "min_child_samples": IntDistribution(5, 100)},
+)
+XGBOOST = (
+    XGBClassifier(n_estimators=200, n_jobs=1),
+    {"max_depth": IntDistribution(2, 8), "min_child_weight": FloatDistribution(0.1, 30, log=True)},
+)
+
 
 def matrix(name, rows):
     entry = datasets.DATASETS[name]
     table = datasets.load(entry)[0].drop(columns=entry.time or []).sample(rows, random_state=0)
     codes = table.apply(lambda column: column.cat.codes if column.dtype == "category" else column)
-    return codes.drop(columns=entry.target).fillna(0).to_numpy(float), table[
-        entry.target
-    ].to_numpy()
+    X = codes.drop(columns=entry.target).fillna(0).to_numpy(float)
+    return X, np.unique(table[entry.target], return_inverse=True)[1]
 
 
 def compare(ours, theirs, X, y):
@@ -38,21 +47,24 @@ def grid(model, space, X, y):
     )
 
 
-def booster(X, y):
-    model = LGBMClassifier(n_estimators=200, n_jobs=1, verbose=-1)
+def booster(model, space, X, y):
+    """The mean of three seeds, as which trials survive is partly luck."""
     space = {
         "learning_rate": FloatDistribution(0.01, 0.3, log=True),
-        "num_leaves": IntDistribution(4, 64, log=True),
-        "min_child_samples": IntDistribution(5, 100),
+        **space,
         "colsample_bytree": FloatDistribution(0.4, 1),
     }
-    options = {"n_trials": 30, "cv": 5, "scoring": "neg_log_loss", "random_state": 0}
-    return compare(
-        SearchCV(model, space, strategy="optuna", **options),
-        OptunaSearchCV(model, space, n_jobs=2, **options),
-        X,
-        y,
-    )
+    options = {"n_trials": 30, "cv": 5, "scoring": "neg_log_loss"}
+    runs = [
+        compare(
+            SearchCV(model, space, strategy="optuna", random_state=seed, **options),
+            OptunaSearchCV(model, space, n_jobs=2, random_state=seed, **options),
+            X,
+            y,
+        )
+        for seed in range(3)
+    ]
+    return {key: np.mean([run[key] for run in runs], axis=0).tolist() for key in runs[0]}
 
 
 def measure():
@@ -78,7 +90,10 @@ def measure():
             found[f"A grid behind shared preprocessing, {rows:,} rows"] = grid(
                 costly, {"ridgeclassifier__alpha": np.geomspace(0.01, 100, 20 + 4 * leaves)}, X, y
             )
-            found[f"Pruned TPE of LightGBM, {rows:,} rows"] = booster(X, y)
+            found[f"Pruned TPE of LightGBM, {rows:,} rows"] = booster(*LIGHTGBM, X, y)
+        grid(XGBOOST[0], {"max_depth": [2, 3]}, *matrix("credit", 1000))
+        X, y = matrix("vote2016", 5000)
+        found["Pruned TPE of XGBoost, 5,000 rows"] = booster(*XGBOOST, X, y)
     return {"cases": found}
 
 

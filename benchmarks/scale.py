@@ -1,100 +1,130 @@
-"""A simulation: the real studies and ledger on a fake clock, with a real search's fit times."""
+"""Larger clusters, simulated from real searches, and the simulation checked against real runs."""
 
-import heapq
-import itertools
-from dataclasses import replace
+import math
+import time
 from functools import partial
-from statistics import median
+from types import SimpleNamespace
+
+import joblib
 
 from benchmarks import common, datasets
+from benchmarks.simulation import Recording, simulate
+from ml4ray.engine.geometry import Geometry
+from ml4ray.models.screen import Screen
+from ml4ray.quiet import quiet
+from ml4ray.runtime.budget_actor import Limits
+from ml4ray.runtime.driver import Search
 from ml4ray.runtime.session import ray_session
-from ml4ray.search.ledger import Demand, Ledger
-from ml4ray.search.records import Result, Score
+from ml4ray.search.records import Fit, FitKey
+from ml4ray.stages.preparing import generate_features
 
 CORES = (2, 16, 64, 256)
 UNLIMITED = 10_000
+HEAD_CORES = 8
+CASES = (("tuned_variants", "check_times"), ("tuned_variants", "vote2016"), ("large_dataset", "flights"))
 
 
-def simulate(plans, results, cores):
-    """Return the search's seconds. A fit that the real search cancelled takes the usual time."""
-    known = {(r.study, r.key): r for r in results if r.score.status != "cut"}
-    usual = median(r.seconds for r in known.values())
-    now, order, running = 0.0, itertools.count(), []
-    ledger = Ledger(lambda: now, max_cpus=cores)
-    ledger.resize(cores)
-    studies = {plan.name: plan.build() for plan in plans}
-    demands = dict.fromkeys(studies, Demand(typical=usual))
-
-    def change(name, **more):
-        demands[name] = replace(
-            demands[name], **{k: getattr(demands[name], k) + v for k, v in more.items()}
+def serial_shares(problem, winners):
+    """Time short fits of each winner on one thread and on two."""
+    evaluator, shares = generate_features(problem).evaluator, {}
+    for name, params in winners.items():
+        terms = Screen(problem.spaces[name].facts.rows, 60)
+        one, two = (
+            min(common.timed(partial(evaluator.fit, fit)) for _ in range(2))
+            for fit in (Fit(name, FitKey("trial", 0, 0), {}, params, terms, n) for n in (1, 2))
         )
-
-    def declare(name):
-        flying = {fit.key for *_, fit in running if fit.study == name}
-        waiting = [fit for fit in studies[name].wanted() if fit.key not in flying]
-        ledger.declare(name, replace(demands[name], waiting=(1,) * len(waiting)))
-        return waiting
-
-    while not all(study.finished for study in studies.values()):
-        for name in [*studies] * 2:
-            for fit in declare(name)[: ledger.grant(name).cores - demands[name].taken]:
-                result = known.get((name, fit.key))
-                heapq.heappush(
-                    running, (now + (result.seconds if result else usual), next(order), fit)
-                )
-                change(name, taken=1)
-        now, _, fit = heapq.heappop(running)
-        result = known.get(
-            (fit.study, fit.key), Result(fit.study, fit.key, fit.draws, Score("cut"))
-        )
-        studies[fit.study].record(result)
-        change(fit.study, returned=1, used=result.seconds)
-    return now
+        shares[name] = min(1, max(0, 2 * two / one - 1))
+    return shares
 
 
-def measure(preset):
-    entry = datasets.DATASETS["check_times"]
+def record(preset, name):
+    entry = datasets.DATASETS[name]
     with ray_session():
         real = common.search_only(entry, common.config_for(entry, preset))
-    seconds = [simulate(real.problem.plans(), real.results, cores) for cores in (*CORES, UNLIMITED)]
+    with quiet():
+        serial = serial_shares(real.problem, real.winners)
+    results = {(r.study, r.key): r for r in real.results if r.score.status != "cut"}
+    return real, Recording(results, serial)
+
+
+def span(results):
+    """From the start of the first fit to the end of the last, so without the start-up."""
+    return max(r.started + r.seconds for r in results) - min(r.started for r in results)
+
+
+def on_one_core(preset, name):
+    entry = datasets.DATASETS[name]
+    with ray_session(cpus=1):
+        return span(common.search_only(entry, common.config_for(entry, preset)).results)
+
+
+def sleeping(plans, recording, cpus):
+    """Run the real actors on logical CPUs, twice, as the first search starts the workers."""
+    spares = {}
+    with ray_session(cpus=cpus):
+        for _ in range(2):
+            results = []
+            monitor = SimpleNamespace(
+                update=lambda _, update, kept=results: kept.extend(update.results),
+                tick=lambda _: False,
+            )
+            with Search([plan.name for plan in plans], Limits(), spares) as search:
+                search.put(recording)
+                search.run(plans, [], monitor)
+    return span(results)
+
+
+def final_fit_seconds(real, recording):
+    """ml4ray's own estimate, from the winners' full fits."""
+    keys = {
+        name: FitKey("baseline" if o.winner.trial is None else "confirm", o.winner.trial or 0, 0)
+        for name, o in real.outcomes.items()
+    }
+    each = sum(
+        recording.seconds(name, key if (name, key) in recording.results else key._replace(stage="trial"))
+        for name, key in keys.items()
+    )
+    geometry = real.problem.geometry
+    return geometry.fit_seconds(each, HEAD_CORES) + geometry.refit_seconds(each, HEAD_CORES)
+
+
+def measure(preset, name):
+    real, recording = record(preset, name)
+    plans = real.problem.plans()
+    joblib.dump((plans, recording), f"/tmp/s/{preset}_{name}.rec")
+    runs = {cores: simulate(plans, recording, cores) for cores in (1, *CORES, UNLIMITED)}
     trials = [trial for outcome in real.outcomes.values() for trial in outcome.trials]
-    guided = sum(trial.guided for trial in trials) / len(trials)
+    checks = {"2": span(real.results), "16": sleeping(plans, recording, 16)}
+    if name == "check_times":
+        checks["1"] = on_one_core(preset, name)
     return {
-        "real": real.seconds,
-        "work": sum(r.core_seconds for r in real.results),
-        "simulated": seconds,
-        "guided": guided,
+        "work": recording.work,
+        "simulated": {str(cores): seconds for cores, (seconds, _) in runs.items()},
+        "most_cores": runs[UNLIMITED][1],
+        "real": checks,
+        "serial": recording.serial,
+        "guided": sum(trial.guided for trial in trials) / len(trials),
+        "final_fit": final_fit_seconds(real, recording),
     }
 
 
 def main():
-    rows = [
-        [
-            "Preset",
-            "Guided by TPE",
-            "Real, 2 cores",
-            *(f"Simulated, {cores}" for cores in CORES),
-            "64 against 2",
-        ]
-    ]
-    for preset in ("tuned_variants", "large_dataset"):
-        r = common.once(f"scale/{preset}", partial(measure, preset))
-        *times, chain = r["simulated"]
+    cores = [f"{count} cores" for count in CORES]
+    rows = [["Search", "Guided by TPE", *cores, "64 against 2", "Most cores used", "Final fit's share at 64"]]
+    checks = [["Real / simulated", "1 core", "2 cores", "16 logical CPUs, sleeping fits"]]
+    for preset, name in CASES:
+        r = common.once(f"scale/{preset}_{name}", partial(measure, preset, name))
+        title, seconds = f"`{preset}` on {name}", {int(n): s for n, s in r["simulated"].items()}
         cells = [
-            f"{t:.1f} s ({t / max(r['work'] / cores, chain):.2f})"
-            for cores, t in zip(CORES, times, strict=True)
+            f"{seconds[n]:.1f} s ({seconds[n] / max(r['work'] / n, seconds[UNLIMITED]):.2f})"
+            for n in CORES
         ]
-        rows.append(
-            [
-                preset,
-                f"{r['guided']:.0%}",
-                f"{r['real']:.1f} s",
-                *cells,
-                f"{times[0] / times[2]:.1f}x",
-            ]
-        )
+        gain, share = seconds[2] / seconds[64], r["final_fit"] / (r["final_fit"] + seconds[64])
+        rows.append([title, f"{r['guided']:.0%}", *cells, f"{gain:.1f}x", r["most_cores"], f"{share:.0%}"])
+        real = [(r["real"].get(str(n)), seconds[n]) for n in (1, 2, 16)]
+        checks.append([title, *(f"{a:.1f} s / {b:.1f} s" if a else "" for a, b in real)])
     common.write_section("scale", common.markdown(rows))
+    common.write_section("scale_checks", common.markdown(checks))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from ml4ray.report.text import duration, table
 from ml4ray.search.ledger import search_deadline
 from ml4ray.search.records import Fit, FitKey
 from ml4ray.search.roster import RosterPlan
-from ml4ray.search.screening import FINALISTS
+from ml4ray.search.screening import SHORTLIST
 from ml4ray.stages.searching import fit_memory
 
 PROBE_ROWS = 3000
@@ -112,18 +112,19 @@ def plan(data: Any, label: str | None, config: Ml4Config | None = None) -> Plan:
 
 def _study(roster: RosterPlan, full_fit: float) -> StudyPlan:
     screens, rows = roster.screens, roster.space.facts.rows
-    trial, extra = full_fit, 1
+    trial, full_fits = full_fit, 2 if screens else 1
     if screens:
         trial *= screens.rows / rows / (SCREENS_PER_FULL_FIT if roster.space.spec.screening else 1)
-        extra += FINALISTS
+    rechecks = min(SHORTLIST, roster.trials) * len(roster.recheck_folds)
     width = min(roster.hpo.parallel_trials, roster.trials)
     cores = roster.folds * (
         width * roster.threads(screens.rows if screens else rows) + roster.threads(rows)
     )
-    work = roster.folds * (roster.trials * trial + extra * full_fit)
-    return StudyPlan(
-        roster.name, roster.trials, roster.folds * (roster.trials + extra), cores, work
-    )
+    cores = max(cores, roster.folds * full_fits * roster.useful_threads(rows))
+    work = roster.folds * (roster.trials * trial + full_fits * full_fit)
+    work += rechecks * full_fit / SCREENS_PER_FULL_FIT
+    fits = roster.folds * (roster.trials + full_fits) + rechecks
+    return StudyPlan(roster.name, roster.trials, fits, cores, work)
 
 
 def _probe(problem: Problem) -> dict[str, float]:

@@ -12,7 +12,7 @@ parameters:
   auto_class_weights: {value: Balanced, when: imbalance == 'native_class_weight'}
   learning_rate: {range: [0.01, 0.3], log: true}
   depth: {int_range: [2, 12], capped: [2, 6], focus: [4, 7]}
-  l2_leaf_reg: {range: [1.0e-5, 50], log: true, focus: [0.1, 10]}
+  l2_leaf_reg: {range: [1.0e-5, 50], log: true, focus: [0.3, 20]}
   random_strength: {range: [1.0e-3, 20], log: true, focus: [0.1, 3]}
   rsm: {range: [0.6, 1]}
   border_count: {choices: [32, 64, 128, 254]}
@@ -29,7 +29,7 @@ parameters:
     why: Always set, because CatBoost's default changes with the number of rounds of the refit.
   bootstrap_type:
     choices: [Bernoulli, Bayesian, MVS]
-    focus: [Bernoulli]
+    focus: [Bernoulli, MVS]
     why: MVS runs on all three tasks.
   subsample: {range: [0.6, 1], when: bootstrap_type != 'Bayesian'}
   bagging_temperature: {range: [0, 10], when: bootstrap_type == 'Bayesian'}
@@ -42,7 +42,7 @@ screening:
 warm_starts:
   # Close to CatBoost's defaults, with small categories one-hot encoded, which is far cheaper.
   - {depth: 6, l2_leaf_reg: 3, random_strength: 1, rsm: 1,
-     one_hot_max_size: 50, leaf_estimation_iterations: 1, subsample: 0.8}
+     one_hot_max_size: 50, leaf_estimation_iterations: 1, bootstrap_type: MVS, subsample: 0.8}
   # An entry of AutoGluon's portfolio.
   - {depth: 7, l2_leaf_reg: 2, random_strength: 1, rsm: 0.88,
      one_hot_max_size: 23, leaf_estimation_iterations: 2, subsample: 0.81}

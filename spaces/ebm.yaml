@@ -12,7 +12,7 @@ parameters:
     choices: [none, balanced_sample_weight]
     focus: [none]
     when: task != 'regression'
-    only: {balanced_sample_weight: not weighted}
+    only: {balanced_sample_weight: may_balance and not weighted}
     auxiliary: true
     why: An EBM has no class weight of its own.
   ag.balance_classes: {value: true, when: imbalance == 'balanced_sample_weight'}

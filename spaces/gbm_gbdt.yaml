@@ -10,23 +10,28 @@ fixed:
   ag.monotone: {derive: monotone, when: monotone}
 parameters:
   learning_rate: {range: [0.01, 0.2], log: true}
-  max_depth: {int_range: [2, 10], capped: [2, 6], capped_default: 6, focus: [3, 10]}
+  max_depth: {int_range: [2, 10], capped: [2, 6], capped_default: 6, focus: [4, 10]}
   leaf_fraction:
     range: [0, 1]
-    focus: [0, 0.4]
+    focus: [0, 0.6]
     auxiliary: true
     why: Grouped TPE keeps the first range that it sees, so it draws this and not num_leaves.
   num_leaves:
-    derive: round(min(20, 2 ** max_depth) * (min(512, 2 ** max_depth) / min(20, 2 ** max_depth)) ** leaf_fraction)
-    why: From 20 to what the depth allows, and at most 512 so that the model stays servable.
-  min_data_in_leaf: {int_range: [4, 100], log: true, focus: [4, 50], why: No leaf holds a lone row.}
+    derive: round(4 * (min(512, 2 ** max_depth) / 4) ** leaf_fraction)
+    why: From 4, as small tables do best with few leaves, to what the depth allows. At most 512, so that the model stays servable.
+  min_data_in_leaf: {int_range: [4, 100], log: true, focus: [4, 40], why: No leaf holds a lone row.}
   lambda_l1: {range: [1.0e-8, 3], log: true, focus: [1.0e-3, 1]}
-  lambda_l2: {range: [1.0e-8, 3], log: true, focus: [1.0e-2, 3]}
+  lambda_l2: {range: [1.0e-8, 30], log: true, focus: [0.1, 20], why: Noisy labels gain from values above 3.}
+  path_smooth:
+    range: [0.01, 100]
+    log: true
+    focus: [0.3, 20]
+    why: It shrinks a small leaf towards its parent, which helps on small tables.
   feature_fraction:
     range: [0.3, 1]
-    focus: [0.4, 0.9]
+    focus: [0.5, 1]
     why: AutoGluon's best portfolio entries sample 40% to 60% of the columns.
-  feature_fraction_bynode: {range: [0.6, 1]}
+  feature_fraction_bynode: {range: [0.3, 1], focus: [0.5, 1]}
   bagging_freq: {int_range: [0, 5], focus: [1, 1], why: 0 turns row sampling off.}
   bagging_fraction: {range: [0.6, 1], focus: [0.7, 1], when: bagging_freq > 0}
   min_gain_to_split: {range: [1.0e-6, 1], log: true, focus: [1.0e-6, 1.0e-4]}
@@ -49,12 +54,15 @@ screening:
   round_cost: rows * log2(num_leaves) + 250 * num_leaves
 warm_starts:
   # Two entries of AutoGluon's portfolios, fitted into these ranges.
-  - {max_depth: 10, leaf_fraction: 0.2, min_data_in_leaf: 4, lambda_l1: 0.24, lambda_l2: 0.35,
+  - {max_depth: 10, leaf_fraction: 0.47, min_data_in_leaf: 4, lambda_l1: 0.24, lambda_l2: 0.35,
      feature_fraction: 0.46, feature_fraction_bynode: 1, bagging_fraction: 0.88, extra_trees: true,
      cat_l2: 0.3, cat_smooth: 15, max_cat_to_onehot: 16}
-  - {max_depth: 10, leaf_fraction: 0.38, min_data_in_leaf: 4, lambda_l1: 0.16, lambda_l2: 0.7,
+  - {max_depth: 10, leaf_fraction: 0.59, min_data_in_leaf: 4, lambda_l1: 0.16, lambda_l2: 0.7,
      feature_fraction: 0.62, feature_fraction_bynode: 1, bagging_fraction: 0.96, extra_trees: false,
      cat_l2: 0.1, cat_smooth: 69, max_cat_to_onehot: 17}
   # Shallow trees, for noisy labels.
-  - {max_depth: 3, min_data_in_leaf: 20, feature_fraction: 0.6, bagging_fraction: 0.8,
-     extra_trees: false, max_cat_to_onehot: 30}
+  - {max_depth: 2, min_data_in_leaf: 20, feature_fraction: 0.6, bagging_fraction: 0.8,
+     max_cat_to_onehot: 30}
+  # Few leaves at any depth, for small tables.
+  - {max_depth: 8, leaf_fraction: 0.17, min_data_in_leaf: 6, feature_fraction: 0.9, path_smooth: 5,
+     extra_trees: false}

@@ -10,11 +10,13 @@ fixed:
   ag.early_stop: {value: null}
 parameters:
   learning_rate: null  # a forest averages its trees, so the rate changes nothing
+  leaf_fraction: {range: [0, 1], focus: [0.4, 1], auxiliary: true, why: A forest needs large trees.}
+  path_smooth: null
   feature_fraction: {range: [0.2, 1], focus: [0.6, 1]}
   feature_fraction_bynode: {range: [0.2, 1]}
   bagging_freq: {int_range: [1, 5], focus: [1, 1], why: This mode needs row sampling.}
   bagging_fraction: {range: [0.4, 0.95]}
 screening: null
 warm_starts:
-  - {max_depth: 10, leaf_fraction: 0.7, min_data_in_leaf: 5, feature_fraction: 1,
+  - {max_depth: 10, leaf_fraction: 0.8, min_data_in_leaf: 5, feature_fraction: 1,
      feature_fraction_bynode: 0.4, bagging_fraction: 0.63, extra_trees: false}

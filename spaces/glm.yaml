@@ -8,7 +8,12 @@ fixed:
   random_state: {derive: seed}
   family: {derive: distribution, when: task == 'regression'}
 parameters:
-  imbalance: {choices: [none, native_class_weight], focus: [none], when: task != 'regression', auxiliary: true}
+  imbalance:
+    choices: [none, native_class_weight]
+    focus: [none]
+    when: task != 'regression'
+    only: {native_class_weight: may_balance}
+    auxiliary: true
   class_weight: {value: balanced, when: imbalance == 'native_class_weight'}
   C: {range: [1.0e-4, 100], log: true, focus: [0.01, 10], when: task != 'regression'}
   l1_ratio: {range: [0, 1], when: task != 'regression'}

@@ -22,10 +22,11 @@ parameters:
     range: [0.6, 1]
     why: Published tuned defaults and AutoGluon's portfolio all sample rows.
   reg_alpha: {range: [1.0e-4, 5], log: true, focus: [1.0e-3, 3]}
-  reg_lambda: {range: [1.0e-2, 30], log: true, focus: [0.3, 10]}
-  grow_policy: {choices: [depthwise, lossguide], focus: [depthwise]}
+  reg_lambda: {range: [1.0e-2, 30], log: true, focus: [0.5, 20]}
+  grow_policy: {choices: [depthwise, lossguide]}
   max_leaves:
-    int_range: [8, 256]
+    int_range: [6, 256]
+    focus: [6, 48]
     log: true
     when: grow_policy == 'lossguide'
     why: Without a limit on leaves, both policies grow the same tree.
@@ -37,9 +38,12 @@ screening:
 warm_starts:
   # The tuned defaults of pytabkit (arXiv 2407.04491), for classification and for regression.
   - {max_depth: 6, min_child_weight: 0.01, subsample: 0.65, colsample_bytree: 1,
-     colsample_bynode: 0.9, reg_alpha: 1.0e-4, reg_lambda: 0.01}
+     colsample_bynode: 0.9, reg_alpha: 1.0e-4, reg_lambda: 0.01, grow_policy: depthwise}
   - {max_depth: 9, min_child_weight: 2, subsample: 0.7, colsample_bytree: 0.8,
-     colsample_bynode: 0.6, reg_alpha: 1.0e-4, reg_lambda: 1}
+     colsample_bynode: 0.6, reg_alpha: 1.0e-4, reg_lambda: 1, grow_policy: depthwise}
   # Shallow trees, for noisy labels.
-  - {max_depth: 3, min_child_weight: 2, subsample: 0.8, colsample_bytree: 0.6,
-     colsample_bynode: 0.7, reg_lambda: 3}
+  - {max_depth: 2, min_child_weight: 2, subsample: 0.8, colsample_bytree: 0.6,
+     colsample_bynode: 0.7, reg_lambda: 10, grow_policy: depthwise}
+  # Few leaves at any depth, for small tables.
+  - {max_depth: 10, grow_policy: lossguide, max_leaves: 10, min_child_weight: 0.5, subsample: 0.85,
+     colsample_bytree: 0.9, colsample_bynode: 0.6, reg_lambda: 3}

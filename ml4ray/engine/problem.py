@@ -13,8 +13,9 @@ from ml4ray.data.dataset import Dataset, Rows, load_dataset, load_test
 from ml4ray.data.splits import Fold
 from ml4ray.engine.geometry import Geometry
 from ml4ray.errors import InputError
-from ml4ray.models.metrics import RANKING, Metric, resolve_metric
+from ml4ray.models.metrics import PROPER, RANKING, Metric, resolve_metric
 from ml4ray.search.roster import RosterPlan
+from ml4ray.search.screening import RECHECK_FOLDS, Screens
 from ml4ray.search.space import Facts, Space
 
 MIN_SEARCH_ROWS = 100
@@ -56,6 +57,16 @@ class Problem:
         return self.dataset.policy.folds(self.dataset.tuning, self.config.hpo.cv_folds)
 
     @cached_property
+    def spare_folds(self) -> list[Fold]:
+        """Other validation rows for a small table, where a single slice mostly ranks by luck."""
+        screens = [Screens(self.spaces[spec.name]) for spec in self.searched if spec.screening]
+        small = self.config.hpo.accelerate and screens and not screens[0].sampled
+        if not small or len(self.folds) != 1:
+            return []
+        folds = self.dataset.policy.folds(self.dataset.tuning, RECHECK_FOLDS)
+        return sorted(folds, key=lambda fold: np.isin(fold.val, self.folds[0].val).mean())[:-1]
+
+    @cached_property
     def spaces(self) -> dict[str, Space]:
         facts, capped = self._facts(), self.config.hpo.space_tier == "capacity_capped"
         return {spec.name: Space(spec, facts, capped) for spec in self.specs}
@@ -86,6 +97,7 @@ class Problem:
                 temporal,
                 self.metric.optimum,
                 spec.model_class().threaded,
+                len(self.spare_folds),
             )
             for spec in self.searched
         ]
@@ -132,6 +144,7 @@ class Problem:
             seed=self.config.execution.seed,
             has_categories=bool(kinds & {"category", "text"}),
             weighted=dataset.rows.weights is not None,
+            may_balance=not (self.config.hpo.accelerate and self.metric.name in PROPER),
             class_ratio=1 if shares is None else float(shares[0] / shares[1]),
             impurity=float(y.var() if shares is None else 1 - shares @ shares),
             distribution="gaussian" if dataset.target.classes else distribution(dataset.rows.y),

@@ -56,6 +56,7 @@ class TrialEvaluator:
     metric: Metric
     specs: dict[str, Spec]
     seed: int
+    spare_folds: list[Fold] = field(default_factory=list)  # numbered after `folds`
     _prepared: OrderedDict[Hashable, Prepared] = field(default_factory=OrderedDict)
 
     def load(self, study: str) -> None:
@@ -100,7 +101,7 @@ class TrialEvaluator:
         return model, fold
 
     def _fold(self, number: int, sample: int | None) -> Prepared:
-        train, val = self.folds[number]
+        train, val = (*self.folds, *self.spare_folds)[number]
         key = number, sample if sample and sample < len(train) else None
         if key not in self._prepared:
             if key[1]:

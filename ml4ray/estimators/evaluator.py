@@ -81,12 +81,14 @@ class EstimatorEvaluator:
         try:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", ConvergenceWarning)
-                self._fit(model, stage, terms.get("bar"), detail)
+                last_step = self._fit(model, stage, terms.get("bar"), detail)
             detail["unconverged"] = bool(caught)
         except _Pruned:
             return Score("pruned", detail["curve"][-1][1], detail)
         fitted = time.perf_counter()
         scores = self._scores(model, stage.steps, stage.val, raw.val)
+        if last_step:
+            detail["curve"].append((last_step, scores[self.target]))
         detail |= {
             "fit_time": fitted - start,
             "score_time": time.perf_counter() - fitted,
@@ -165,10 +167,10 @@ class EstimatorEvaluator:
 
     def _fit(
         self, model: Any, stage: Stage, bar: dict[int, float] | None, detail: dict[str, Any]
-    ) -> None:
+    ) -> int | None:
         if bar is None:
             fit_whole(model, stage.train)
-            return
+            return None
         detail["curve"] = []
 
         def look(step: int, so_far: Any) -> None:
@@ -177,7 +179,7 @@ class EstimatorEvaluator:
             if is_behind(detail["curve"], bar):
                 raise _Pruned
 
-        fit_watched(model, stage.train.X, stage.train.y, stage.train.params, look)
+        return fit_watched(model, stage.train.X, stage.train.y, stage.train.params, look)
 
     def _scores(
         self, model: Any, steps: Sequence[tuple[str, Any]], prepared: Sample, raw: Sample

@@ -50,20 +50,23 @@ def unit_of(
     return "epoch" if fixed_epochs and suits and incremental else None
 
 
-def fit_watched(estimator: Any, X: Any, y: Any, params: dict[str, Any], look: Look) -> None:
-    """Fit as usual, calling `look` at each step but never after the last round or epoch."""
+def fit_watched(estimator: Any, X: Any, y: Any, params: dict[str, Any], look: Look) -> int | None:
+    """Fit as usual, calling `look` at each step in the first half, while stopping still pays.
+
+    Returns the step at which a booster ends.
+    """
     library = _library(estimator)
     if not library:
         for step, probe in _epochs(clone(estimator), X, y, params):
             look(step, probe)
         estimator.fit(X, y, **params)
-        return
+        return None
     last = estimator.n_estimators or 100
     classes = np.unique(y) if is_classifier(estimator) else None
 
     def after(rounds: int, predict: Callable[[Any], np.ndarray]) -> None:
         step, rest = divmod(rounds, ROUNDS_PER_STEP)
-        if not rest and step in STEPS and rounds < last:
+        if not rest and step in STEPS and rounds <= last / 2:
             look(step, _Regressor(predict) if classes is None else _Classifier(predict, classes))
 
     if library == "lightgbm":
@@ -72,7 +75,7 @@ def fit_watched(estimator: Any, X: Any, y: Any, params: dict[str, Any], look: Lo
             after(env.iteration + 1, lambda rows: env.model.predict(rows, num_threads=1))
 
         estimator.fit(X, y, **{**params, "callbacks": [*params.get("callbacks", ()), callback]})
-        return
+        return last // ROUNDS_PER_STEP
     from xgboost.callback import TrainingCallback
 
     class Callback(TrainingCallback):
@@ -82,6 +85,7 @@ def fit_watched(estimator: Any, X: Any, y: Any, params: dict[str, Any], look: Lo
 
     estimator.callbacks = [*(estimator.callbacks or ()), Callback()]
     estimator.fit(X, y, **params)
+    return last // ROUNDS_PER_STEP
 
 
 def _epochs(probe: Any, X: Any, y: Any, params: dict[str, Any]) -> Iterator[tuple[int, Any]]:

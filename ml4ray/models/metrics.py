@@ -28,6 +28,7 @@ _ALIASES = {
     "auc": "roc_auc",
     "pr_auc": "average_precision",
 }
+PROPER = ("log_loss", "brier")  # best for the true probabilities, which balancing distorts
 RANKING = ("roc_auc", "average_precision", "gini")
 
 

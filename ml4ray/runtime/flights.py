@@ -18,6 +18,8 @@ from ml4ray.runtime.nodes import Capacity
 from ml4ray.search.records import Fit, FitKey, Result, Score
 
 MAX_ATTEMPTS = 3
+# An interrupt that lands as a task ends can cost the worker, which takes seconds to replace.
+LEAST_INTERRUPTED_SECONDS = 1
 INTERRUPT_SECONDS = 2  # from asking a fit to stop until its process is killed
 MEMORY_MARGIN = 1.2
 
@@ -91,8 +93,9 @@ class Flights:
         if flight := self.flying.get(key):
             flight.started, flight.node = time.time(), node
 
-    def police(self, wants: Callable[[FitKey], bool]) -> None:
+    def police(self, wants: Callable[[FitKey], bool], *, urgent: bool) -> None:
         """Kill hung fits, stop unwanted ones, and take back those that no node can now hold."""
+        least = 0 if urgent else LEAST_INTERRUPTED_SECONDS
         for flight in self.tasks:
             if flight.started is None:
                 if self._stranded(flight):
@@ -103,7 +106,7 @@ class Flights:
             elif flight.interrupted is not None:
                 if time.time() - flight.interrupted > INTERRUPT_SECONDS:
                     self._kill(flight)
-            elif not any(wants(fit.key) for fit in flight.fits):
+            elif flight.seconds > least and not any(wants(fit.key) for fit in flight.fits):
                 # An interrupt spares the worker, with its imports and its caches.
                 flight.interrupted = time.time()
                 ray.cancel(flight.ref)

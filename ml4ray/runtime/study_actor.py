@@ -61,7 +61,7 @@ class StudyRunner:
         )
         self._wake = asyncio.Event()
         self._done = asyncio.Event()
-        self._abandoned = False
+        self._urgent = self._abandoned = False
         self._budget: Any = None
         self._call: Any = None
         self._declared: Demand | None = None
@@ -103,9 +103,12 @@ class StudyRunner:
 
     async def abandon(self) -> None:
         self._study.close()
-        self._wake.set()
-        if self._flights.tasks:  # an interrupt is often enough, and leaves the workers warm
-            await asyncio.wait(self._flights.tasks.values(), timeout=POLL_SECONDS)
+        # A moment's wait, or else an interrupt, is often enough, and leaves the workers warm.
+        for urgent in (False, True):
+            self._urgent = urgent
+            self._wake.set()
+            if self._flights.tasks:
+                await asyncio.wait(self._flights.tasks.values(), timeout=POLL_SECONDS)
         self._abandoned = True
         stubborn = list(self._flights.tasks.values())
         self._flights.abandon()
@@ -121,7 +124,7 @@ class StudyRunner:
         if left <= 0 and (not flights.flying or left < -GRACE_SECONDS):
             flights.abandon()
             study.close()
-        flights.police(study.wants)
+        flights.police(study.wants, urgent=self._urgent)
         waiting = self._waiting() if left > 0 else []
         while waiting and self._grant.cores - self._taken >= waiting[0][0].threads:
             self._taken += waiting[0][0].threads
@@ -139,11 +142,14 @@ class StudyRunner:
         size = min(MAX_BATCH, int(BATCH_SECONDS * self._fits / self._used)) if self._used else 1
         wanted = (fit for fit in self._study.wanted() if fit.key not in flights.flying)
         fits = list(islice(wanted, count * max(1, size)))
+        idle = self._grant.cpus - self._grant.other_fits - len(flights.tasks)
+        fits = [fit for place, fit in enumerate(fits) if not fit.speculative or place < idle]
         size = max(1, len(fits) // count)  # only where there is work to spare
         tasks: list[list[Fit]] = []
-        for fit in (
-            fit if fit.threads <= most else replace(fit, threads=int(most)) for fit in fits
-        ):
+        for fit in fits:
+            threads = int(min(most, self._grant.threads(fit, len(fits) + len(flights.tasks))))
+            if threads != fit.threads:
+                fit = replace(fit, threads=threads)
             last = tasks[-1][0] if tasks and len(tasks[-1]) < size else None
             alike = last and (last.threads, last.key.stage) == (fit.threads, fit.key.stage)
             if last and alike and not flights.suspects & {last.key, fit.key}:
@@ -163,7 +169,11 @@ class StudyRunner:
 
     def _declare(self, waiting: list[list[Fit]]) -> None:
         demand = Demand(
-            self._actor, self._taken, self._returned, tuple(fits[0].threads for fits in waiting)
+            self._actor,
+            self._taken,
+            self._returned,
+            tuple(fits[0].threads for fits in waiting),
+            open_fits=len(waiting) + len(self._flights.tasks),
         )
         if self._budget is None or demand == self._declared:
             return

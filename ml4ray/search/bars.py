@@ -7,7 +7,7 @@ from statistics import median
 
 from ml4ray.search.study import Trial
 
-MEDIAN_STARTUP_TRIALS = 5
+LEADERS = 3
 HALVING_FACTOR = 3
 BRACKETS = 3
 
@@ -15,7 +15,8 @@ BRACKETS = 3
 class Bars:
     """The score that a trial must reach at each checkpoint, by the median or the Hyperband rule.
 
-    Median: that of the earlier trials that finished. Hyperband: trials take turns in three
+    Median: that of the three best scores of earlier trials that finished. The median of all
+    would pass most of what TPE draws near its best. Hyperband: trials take turns in three
     brackets, which begin judging after 1, 3 and 9 checkpoints, and keep their best third.
     """
 
@@ -34,11 +35,11 @@ class Bars:
                 insort(self._seen[bracket, checkpoint], score)
 
     def snapshot(self, number: int) -> dict[int, float]:
-        enough = HALVING_FACTOR - 1 if self._hyperband else MEDIAN_STARTUP_TRIALS
+        enough = HALVING_FACTOR - 1 if self._hyperband else LEADERS
         return {
             checkpoint: seen[-max(1, len(seen) // HALVING_FACTOR)]
             if self._hyperband
-            else median(seen)
+            else median(seen[-LEADERS:])
             for (bracket, checkpoint), seen in self._seen.items()
             if bracket == self._bracket(number) and len(seen) >= enough
         }

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from ml4ray.search.records import Fit
+
 Phase = Literal["open", "closing", "over"]
 CLOSING_MARGIN = 1.3
 MAX_CLOSING_SHARE = 0.6  # of the search, so that screening always gets the rest
@@ -46,6 +48,7 @@ class Demand:
     used: float = 0  # core-seconds
     typical: float = 0  # seconds of one fit
     closing: tuple[float, ...] = ()  # the core-seconds of each fit that it needs before the end
+    open_fits: int = 0  # running or waiting
 
 
 @dataclass(frozen=True)
@@ -53,13 +56,22 @@ class Grant:
     cores: int  # ever granted to this holder
     phase: Phase
     seconds_left: float
+    cpus: int = 0  # that the whole search may use
+    other_fits: int = 0  # open in the other studies
+
+    def threads(self, fit: Fit, open_fits: int) -> int:
+        """Share out the cores that would idle. Powers of two pack well onto nodes."""
+        share = max(1, self.cpus // (open_fits + self.other_fits))
+        return max(fit.threads, min(fit.useful_threads, 2 ** (share.bit_length() - 1)))
 
 
 class Ledger:
     """Gives each free core to the waiting study that has used the fewest core-seconds.
 
-    A study that wants less than an equal slice thereby donates the rest. The ledger keeps nothing
-    that the studies cannot tell it again, so a new one can take over at any moment.
+    A study that wants less than an equal slice thereby donates the rest. While none can have used
+    up its slice, each gets one core, and the study with the slowest fits, which would end last,
+    gets the others. The ledger keeps nothing that the studies cannot tell it again, so a new one
+    can take over at any moment.
     """
 
     def __init__(
@@ -85,7 +97,9 @@ class Ledger:
         self._allocate()
 
     def grant(self, study: str) -> Grant:
-        return Grant(self._granted[study], self.phase, self._deadline - self._clock())
+        others = sum(demand.open_fits for name, demand in self._demands.items() if name != study)
+        left, cpus = self._deadline - self._clock(), int(min(self._cpus, self._max_cpus))
+        return Grant(self._granted[study], self.phase, left, cpus, others)
 
     def held(self, study: str) -> int:
         return self._granted[study] - self._demands[study].returned
@@ -124,6 +138,9 @@ class Ledger:
             spare -= cores
         return 0
 
-    def _standing(self, study: str) -> tuple[float, int]:
+    def _standing(self, study: str) -> tuple[float, ...]:
         demand, held = self._demands[study], self.held(study)
-        return demand.used + held * demand.typical, held
+        slice_seconds = (self._deadline - self._opened) / len(self._demands)
+        if held and self._clock() - self._opened < slice_seconds:
+            return 1, -demand.typical, held
+        return 0, demand.used + held * demand.typical, held

@@ -11,7 +11,9 @@ State = Literal["complete", "pruned", "failed"]
 
 
 class FitKey(NamedTuple):
-    stage: str  # "trial", "confirm" for a finalist's full fit, or "baseline" for the defaults
+    # "trial", "recheck" for a good screen on more rows, "confirm" for the finalist's full fit,
+    # or "baseline" for the defaults
+    stage: str
     trial: int
     fold: int
 
@@ -26,6 +28,8 @@ class Fit:
     params: dict[str, Any]
     terms: Any = None  # for the evaluator: a screen, a pruning bar, a number of rows
     threads: int = 1
+    useful_threads: int = 1  # if cores would otherwise idle; the result is the same
+    speculative: bool = False  # pruning may yet discard it
 
 
 @dataclass(frozen=True)

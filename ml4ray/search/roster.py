@@ -1,4 +1,4 @@
-"""One roster spec's study: its trials, the defaults that they must beat, and its finalists."""
+"""One roster spec's study: its trials, the defaults that they must beat, and its finalist."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,11 +8,12 @@ from ml4ray.config.schema import Hpo
 from ml4ray.search.pruning import make_pruner
 from ml4ray.search.records import Fit, FitKey, Outcome, Progress, Result, TrialRecord, Winner
 from ml4ray.search.sampling import OptunaStrategy
-from ml4ray.search.screening import FINALISTS, ScreeningStrategy, Screens
+from ml4ray.search.screening import ScreeningStrategy, Screens
 from ml4ray.search.space import Space
 from ml4ray.search.study import Scoreboard, Strategy, Study, Trial
 
 CELLS_PER_THREAD = 4_000_000
+MIN_CELLS_PER_THREAD = 50_000
 MAX_THREADS = 8
 
 
@@ -26,6 +27,7 @@ class RosterPlan:
     temporal: bool = False
     optimum: float | None = None
     threaded: bool = False
+    spare_folds: int = 0  # numbered after the study's own
 
     @property
     def name(self) -> str:
@@ -40,12 +42,26 @@ class RosterPlan:
         screens = Screens(self.space)
         return screens if self.hpo.accelerate and screens.worthwhile else None
 
+    @property
+    def recheck_folds(self) -> range:
+        """The folds on which the best screens are compared again, before one is fitted in full."""
+        if self.screens is None or self.space.spec.screening is None:
+            return range(0)
+        if self.screens.sampled:
+            return range(self.folds)
+        return range(self.folds, self.folds + self.spare_folds)
+
     def threads(self, rows: int) -> int:
         """Return the threads of a fit: one for a small table, doubling as it grows fourfold."""
         threads = 1
         while self.threaded and rows * self.space.facts.columns > CELLS_PER_THREAD * threads**2:
             threads *= 2
         return min(threads, MAX_THREADS)
+
+    def useful_threads(self, rows: int) -> int:
+        """Return the most threads that would still shorten a fit."""
+        shares = max(1, self.threaded * rows * self.space.facts.columns // MIN_CELLS_PER_THREAD)
+        return min(2 ** (shares.bit_length() - 1), MAX_THREADS)
 
     def build(self, history: Iterable[Result] = ()) -> "RosterStudy":
         return RosterStudy(self, history)
@@ -76,14 +92,17 @@ class RosterStudy:
         self._board = Scoreboard(plan.name, plan.folds, history)
         self._baseline = Trial(0, {}, plan.space.defaults(), stage="baseline")
         # On a large table, one full fit could take all the time that the screens were to have.
-        self._baseline_waits = bool(self._screens and self._screens.rows < plan.space.facts.rows)
+        self._baseline_waits = bool(self._screens and self._screens.sampled)
         if not self._baseline_waits:
             self._board.open(self._baseline)
         self._trials = Study(
             plan.strategy(), self._board, patience=plan.hpo.patience_trials, optimum=plan.optimum
         )
         self.told = self._trials.told
-        self._finalists: list[Trial] | None = None
+        self._rechecks: list[tuple[Trial, Trial]] | None = None  # each after its screen
+        self._promoted = False
+        self._screened: Trial | None = None  # the trial that became the finalist
+        self._finalist: Trial | None = None
         self._cut_short = False
         self._promote()
 
@@ -93,8 +112,9 @@ class RosterStudy:
 
     def wanted(self) -> Iterator[Fit]:
         for fit in self._board.wanted():
-            rows = fit.terms.rows if fit.terms else self._plan.space.facts.rows
-            yield replace(fit, threads=self._plan.threads(rows))
+            plan = self._plan
+            rows = fit.terms.rows if fit.terms else plan.space.facts.rows
+            yield replace(fit, threads=plan.threads(rows), useful_threads=plan.useful_threads(rows))
 
     def wants(self, key: FitKey) -> bool:
         return self._board.wants(key)
@@ -104,15 +124,16 @@ class RosterStudy:
         self._promote()
 
     def closing_fits(self) -> list[float]:
-        if self._screens is None or self._trials.finished or self._trials.best is None:
+        if self._screens is None or self._promoted or self._trials.best is None:
             return []
-        fits = (FINALISTS + self._baseline_waits) * self._plan.folds
+        fits = (1 + self._baseline_waits) * self._plan.folds
         return [self._screens.full_cost(self._trials.best)] * fits
 
     def wind_down(self) -> None:
-        """Stop screening, so that the finalists can still be fitted in time."""
+        """Stop screening, so that the finalist can still be fitted in time."""
+        self._cut_short |= not self._promoted
         self._trials.wind_down()
-        self._promote()
+        self._promote(hurry=True)
 
     def close(self) -> None:
         self._cut_short |= not self.finished
@@ -129,7 +150,7 @@ class RosterStudy:
         return Outcome(
             [self._record(trial) for trial in self.told],
             self._trials.stopped_early,
-            self._trials.stopped_by_budget or self._cut_short,
+            self._cut_short,
             self._winner(),
             self._as_winner(self._baseline) if self._baseline.state == "complete" else None,
         )
@@ -138,27 +159,47 @@ class RosterStudy:
         complete = [trial for trial in self.told if trial.state == "complete"]
         return sorted(complete, key=lambda trial: -trial.value)
 
-    def _promote(self) -> None:
-        if self._finalists is not None or not self._trials.finished:
+    def _promote(self, *, hurry: bool = False) -> None:
+        if self._promoted or not self._trials.finished:
             return
         if self._screens is None:
-            self._finalists = self._ranked()[:1]
+            self._finalist, self._promoted = next(iter(self._ranked()), None), True
             return
-        self._finalists = []
-        for screened in self._screens.finalists(self._ranked()):
-            draws = self._screens.full_draws(screened)
-            finalist = Trial(
-                screened.number, draws, self._plan.space.replay(draws), stage="confirm"
-            )
-            self._finalists.append(finalist)
-        late = [self._baseline] * self._baseline_waits
-        for trial in (*self._finalists[:1], *late, *self._finalists[1:]):
-            self._board.open(trial)
+        ranked = self._rechecked(self._screens, hurry)
+        if ranked is None:
+            return
+        self._promoted = True
+        if ranked:
+            self._screened = best = ranked[0]
+            draws = self._screens.full_draws(best)
+            params = self._plan.space.replay(draws)
+            self._finalist = Trial(best.number, draws, params, stage="confirm")
+            self._board.open(self._finalist)
+        if self._baseline_waits:
+            self._board.open(self._baseline)
+
+    def _rechecked(self, screens: Screens, hurry: bool) -> list[Trial] | None:
+        """Return the best screens in their final order, or None while they are being rechecked."""
+        if self._rechecks is None:
+            shortlist, folds = screens.shortlist(self._ranked()), self._plan.recheck_folds
+            if len(shortlist) < 2 or not folds:
+                return shortlist
+            self._rechecks = [(screen, screens.recheck(screen, folds)) for screen in shortlist]
+            for _, recheck in self._rechecks:
+                self._board.open(recheck)
+        pairs = self._rechecks
+        if all(recheck.state for _, recheck in pairs):
+            pairs = sorted(pairs, key=lambda pair: -screens.rechecked_value(*pair))
+        elif hurry:
+            self._board.drop("recheck")
+        else:
+            return None
+        return [screen for screen, _ in pairs]
 
     def _winner(self) -> Winner:
         if self.told and all(trial.state == "failed" for trial in self.told):
             return Winner(self._baseline.params)
-        contenders = [self._baseline, *(self._finalists or ())]
+        contenders = [self._baseline, self._finalist or self._baseline]
         if finished := [trial for trial in contenders if trial.state == "complete"]:
             return self._as_winner(max(finished, key=lambda trial: trial.value))
         return self._best_unfinished()
@@ -169,14 +210,13 @@ class RosterStudy:
             (result.score.value, result)
             for result in self._board.cut.values()
             if result.score.value is not None
-            and not (self._screens and result.key.stage == "trial")
+            and not (self._screens and result.key.stage in ("trial", "recheck"))
         ]
-        if (
-            not cut and self._cut_short and self._screens and self._finalists
-        ):  # no full fit even began
-            screened = next(t for t in self.told if t.number == self._finalists[0].number)
+        screened, finalist = self._screened, self._finalist
+        if not cut and self._cut_short and self._screens and screened and finalist:
+            # No full fit even began.
             cost = self._screens.full_cost(screened)
-            return Winner(self._finalists[0].params, screened.number, screened.value, cost)
+            return Winner(finalist.params, screened.number, screened.value, cost)
         if not cut:
             return Winner(self._baseline.params)
         value, best = max(cut, key=lambda pair: pair[0])
@@ -199,9 +239,8 @@ class RosterStudy:
         record = trial.record()
         if self._screens is None:
             return record
-        for finalist in self._finalists or ():
-            if finalist.number == trial.number and finalist.state:
-                return replace(finalist.record(), guided=trial.guided, screen_value=record.value)
+        if trial is self._screened and self._finalist and self._finalist.state:
+            return replace(self._finalist.record(), guided=trial.guided, screen_value=record.value)
         return replace(
             record,
             draws=self._screens.screen_draws(trial),

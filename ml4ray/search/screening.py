@@ -1,5 +1,6 @@
-"""Acceleration: trials are cheap screens, and only the best few are fitted in full."""
+"""Acceleration: trials are cheap screens. The best few are rechecked, and one fitted in full."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import fmean, median
@@ -11,8 +12,9 @@ from ml4ray.models.screen import Screen
 from ml4ray.search.space import Space, evaluate
 from ml4ray.search.study import Strategy, Trial
 
-FINALISTS = 2
-FINALIST_WORK_FACTOR = 4
+SHORTLIST = 4
+SHORTLIST_WORK_FACTOR = 4
+RECHECK_FOLDS = 5
 FINE_BINS_COST = 1.5
 MIN_SAMPLE_ROWS = 8000
 SAMPLE_SHARE = 1 / 8
@@ -33,8 +35,12 @@ class Screens:
         return sample if sample < rows * 2 / 3 else rows
 
     @property
+    def sampled(self) -> bool:
+        return self.rows < self.space.facts.rows
+
+    @property
     def worthwhile(self) -> bool:
-        return self.space.spec.screening is not None or self.rows < self.space.facts.rows
+        return self.space.spec.screening is not None or self.sampled
 
     @property
     def cheap_space(self) -> Space:
@@ -66,13 +72,26 @@ class Screens:
             cost *= FINE_BINS_COST * self._shipped_rounds(trial) / (1.2 * _rounds(trial) + 15)
         return cost
 
-    def finalists(self, ranked: list[Trial]) -> list[Trial]:
+    def shortlist(self, ranked: list[Trial]) -> list[Trial]:
         """Return the best few, passing over those whose full fit would be unusually costly."""
         if not ranked:
             return []
         work = [self.round_cost(trial) * self._shipped_rounds(trial) for trial in ranked]
-        most = FINALIST_WORK_FACTOR * median(work)
-        return [trial for trial, w in zip(ranked, work, strict=True) if w <= most][:FINALISTS]
+        most = SHORTLIST_WORK_FACTOR * median(work)
+        return [trial for trial, w in zip(ranked, work, strict=True) if w <= most][:SHORTLIST]
+
+    def recheck(self, trial: Trial, folds: range) -> Trial:
+        """Return a screen to be repeated on all the rows of `folds`, with no rival to beat."""
+        terms = [Screen(self.space.facts.rows, MAX_SCREEN_ROUNDS)] * len(folds)
+        return Trial(
+            trial.number, trial.draws, trial.params, stage="recheck", terms=terms, folds=folds
+        )
+
+    def rechecked_value(self, screen: Trial, recheck: Trial) -> float:
+        """A score on other folds adds to the first one. A score on more rows replaces it."""
+        if recheck.state != "complete":
+            return -math.inf
+        return recheck.value if self.sampled else fmean(screen.values + recheck.values)
 
     def _shipped_rounds(self, trial: Trial) -> float:
         """Estimate the rounds of a full fit, with AutoGluon's patience after the best one."""

@@ -33,6 +33,7 @@ class Facts:
     seed: int = 0
     has_categories: bool = False
     weighted: bool = False
+    may_balance: bool = True  # whether balancing the classes is worth trials
     class_ratio: float = 1  # negatives per positive
     impurity: float = 1  # the label's Gini impurity, or its variance
     distribution: str = "gaussian"

@@ -19,7 +19,7 @@ class Trial:
     guided: bool = False
     stage: str = "trial"
     terms: Sequence[Any] | None = None  # per fold
-    threads: int = 1
+    folds: Sequence[int] = ()  # the study's, unless given
     # Given the scores of the first folds, says whether to skip the rest.
     prune: Callable[[Sequence[float]], bool] | None = None
     sure_folds: int = 1  # the folds that `prune` cannot save
@@ -90,6 +90,7 @@ class Scoreboard:
             self.record(result)
 
     def open(self, trial: Trial) -> None:
+        trial.folds = trial.folds or range(self._folds)
         self._open[trial.stage, trial.number] = trial
         self._judge(trial)
 
@@ -116,16 +117,18 @@ class Scoreboard:
         """Yield the missing fits, oldest trial first, and last those that pruning may discard."""
         for sure in (True, False):
             for trial in self._open.values():
-                edge = max(trial.sure_folds, len(trial.results) + 1) if trial.prune else self._folds
-                for fold in range(min(edge, self._folds)) if sure else range(edge, self._folds):
-                    key = FitKey(trial.stage, trial.number, fold)
+                places = range(len(trial.folds))
+                edge = max(trial.sure_folds, len(trial.results) + 1) if trial.prune else len(places)
+                for place in places[:edge] if sure else places[edge:]:
+                    key = FitKey(trial.stage, trial.number, trial.folds[place])
                     if key not in self._results:
-                        terms = trial.terms[fold] if trial.terms else None
-                        yield Fit(self._study, key, trial.draws, trial.params, terms, trial.threads)
+                        terms = trial.terms[place] if trial.terms else None
+                        yield Fit(self._study, key, trial.draws, trial.params, terms, speculative=not sure)
 
     def _judge(self, trial: Trial) -> None:
         while trial.state is None:
-            result = self._results.get(FitKey(trial.stage, trial.number, len(trial.results)))
+            fold = trial.folds[len(trial.results)]
+            result = self._results.get(FitKey(trial.stage, trial.number, fold))
             if result is None:
                 return
             if result.draws != trial.draws:
@@ -136,7 +139,7 @@ class Scoreboard:
             trial.results.append(result)
             if result.score.status in ("failed", "pruned"):
                 trial.state = "failed" if result.score.status == "failed" else "pruned"
-            elif len(trial.results) == self._folds:
+            elif len(trial.results) == len(trial.folds):
                 trial.state = "complete"
             elif (
                 trial.prune and len(trial.results) >= trial.sure_folds and trial.prune(trial.values)

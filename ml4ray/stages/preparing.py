@@ -91,7 +91,7 @@ def generate_features(problem: Problem) -> Generated:
 
     dataset = problem.dataset
     features = Features(dataset.schema, readable=any(spec.glass_box for spec in problem.specs))
-    order, folds = arrange(dataset.tuning, problem.folds)
+    order, folds = arrange(dataset.tuning, problem.folds + problem.spare_folds)
     rows = dataset.rows.take(order)
     rows = replace(rows, X=features.fit_transform(rows.X))
     specs = {spec.name: spec for spec in problem.searched}
@@ -108,13 +108,14 @@ def generate_features(problem: Problem) -> Generated:
         features,
         TrialEvaluator(
             rows,
-            folds,
+            folds[: len(problem.folds)],
             audit,
             features.feature_metadata,
             dataset.target,
             problem.metric,
             specs,
             seed,
+            folds[len(problem.folds) :],
         ),
     )
 
