@@ -43,7 +43,7 @@ VARIANTS = {
     "no_rechecks": [(f"{SCREENING}.SHORTLIST", 1)],
     "with_balancing": [("ml4ray.engine.problem.PROPER", ())],
     "width_1": ["hpo.parallel_trials=1"],
-    "width_16": ["hpo.parallel_trials=16", "hpo.startup_trials=16"],
+    "width_16": ["hpo.parallel_trials=16"],
     "short_width_1": [*LARGE, "hpo.parallel_trials=1"],
     "short_width_8": [*LARGE, "hpo.parallel_trials=8"],
 }

@@ -1,7 +1,5 @@
 """Larger clusters, simulated from real searches, and the simulation checked against real runs."""
 
-import math
-import time
 from functools import partial
 from types import SimpleNamespace
 
@@ -9,7 +7,6 @@ import joblib
 
 from benchmarks import common, datasets
 from benchmarks.simulation import Recording, simulate
-from ml4ray.engine.geometry import Geometry
 from ml4ray.models.screen import Screen
 from ml4ray.quiet import quiet
 from ml4ray.runtime.budget_actor import Limits
@@ -21,7 +18,11 @@ from ml4ray.stages.preparing import generate_features
 CORES = (2, 16, 64, 256)
 UNLIMITED = 10_000
 HEAD_CORES = 8
-CASES = (("tuned_variants", "check_times"), ("tuned_variants", "vote2016"), ("large_dataset", "flights"))
+CASES = (
+    ("tuned_variants", "check_times"),
+    ("tuned_variants", "vote2016"),
+    ("large_dataset", "flights"),
+)
 
 
 def serial_shares(problem, winners):
@@ -81,7 +82,9 @@ def final_fit_seconds(real, recording):
         for name, o in real.outcomes.items()
     }
     each = sum(
-        recording.seconds(name, key if (name, key) in recording.results else key._replace(stage="trial"))
+        recording.seconds(
+            name, key if (name, key) in recording.results else key._replace(stage="trial")
+        )
         for name, key in keys.items()
     )
     geometry = real.problem.geometry
@@ -110,7 +113,16 @@ def measure(preset, name):
 
 def main():
     cores = [f"{count} cores" for count in CORES]
-    rows = [["Search", "Guided by TPE", *cores, "64 against 2", "Most cores used", "Final fit's share at 64"]]
+    rows = [
+        [
+            "Search",
+            "Guided by TPE",
+            *cores,
+            "64 against 2",
+            "Most cores used",
+            "Final fit's share at 64",
+        ]
+    ]
     checks = [["Real / simulated", "1 core", "2 cores", "16 logical CPUs, sleeping fits"]]
     for preset, name in CASES:
         r = common.once(f"scale/{preset}_{name}", partial(measure, preset, name))
@@ -120,7 +132,9 @@ def main():
             for n in CORES
         ]
         gain, share = seconds[2] / seconds[64], r["final_fit"] / (r["final_fit"] + seconds[64])
-        rows.append([title, f"{r['guided']:.0%}", *cells, f"{gain:.1f}x", r["most_cores"], f"{share:.0%}"])
+        rows.append(
+            [title, f"{r['guided']:.0%}", *cells, f"{gain:.1f}x", r["most_cores"], f"{share:.0%}"]
+        )
         real = [(r["real"].get(str(n)), seconds[n]) for n in (1, 2, 16)]
         checks.append([title, *(f"{a:.1f} s / {b:.1f} s" if a else "" for a, b in real)])
     common.write_section("scale", common.markdown(rows))

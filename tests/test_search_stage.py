@@ -199,6 +199,24 @@ def test_the_search_and_the_predictor_agree_on_class_one(positive):
     assert run.predictor.positive_class == positive
 
 
+@pytest.mark.parametrize(
+    ("setting", "spares", "balances"),
+    [
+        ("eval_metric=log_loss", 4, False),
+        ("eval_metric=f1", 4, True),
+        ("hpo.cv_folds=3", 0, False),
+        ("hpo.accelerate=false", 0, True),
+    ],
+)
+def test_what_acceleration_adds_and_leaves_out(setting, spares, balances):
+    problem = Problem.of(toys.table(), "y", toys.config("tuned_single", setting))
+    assert len(problem.spare_folds) == spares
+    assert problem.spaces["GBM:gbdt"].facts.may_balance == balances
+    if spares:
+        validated = [row for fold in problem.folds + problem.spare_folds for row in fold.val]
+        assert sorted(validated) == sorted(problem.dataset.tuning)
+
+
 def test_a_cancelled_run_continues_and_later_commands_reuse_its_search(tmp_path):
     def fit(*settings, **options):
         config = toys.config(
@@ -209,9 +227,10 @@ def test_a_cancelled_run_continues_and_later_commands_reuse_its_search(tmp_path)
     cancel = threading.Event()
     with pytest.raises(Cancelled):
         fit(cancel=cancel, on_event=lambda event: event.kind == "optuna_trial" and cancel.set())
-    assert 0 < len(results_of(tmp_path)) < 43
+    fits = 40 + 4 * 4 + 2  # screens, rechecks, the finalist and the defaults
+    assert 0 < len(results_of(tmp_path)) < fits
     first = fit(overwrite=True)  # as a retried job would
-    assert len(results_of(tmp_path)) == 43
+    assert len(results_of(tmp_path)) == fits
 
     assert fit().record == first.record
     bagged = fit("engine.num_bag_folds=2")

@@ -64,9 +64,11 @@ def until(condition, seconds=90):
     return value
 
 
-def plan(spec="GBM:gbdt", folds=1, temporal=False, optimum=None, rows=1000, **hpo):
+def plan(spec="GBM:gbdt", folds=1, temporal=False, optimum=None, rows=1000, spare=0, **hpo):
     space = Space(load_spec(spec), Facts("binary", rows, 10, has_categories=True))
-    return RosterPlan(space, Hpo(**{"num_trials": 30, **hpo}), folds, temporal, optimum)
+    return RosterPlan(
+        space, Hpo(**{"num_trials": 30, **hpo}), folds, temporal, optimum, spare_folds=spare
+    )
 
 
 def toy_score(fit):

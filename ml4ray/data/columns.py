@@ -56,7 +56,7 @@ class Schema:
             raise InputError(f"The table lacks columns that the model uses: {listed(absent)}.")
         options = options or Data(missing_values=list(self.missing_values))
         numeric = (frame[column.name] for column in self.columns if column.kind == "number")
-        reader = Reader(options, options.decimal or decimal_mark(numeric) or self.decimal)
+        reader = Reader.of(options, numeric, self.decimal)
         typed = {c.name: finite(reader.convert(c, frame[c.name]))[0] for c in self.columns}
         return as_frame(typed, len(frame))
 
@@ -87,7 +87,7 @@ def _looked_up(positions: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.append(positions, -1).astype(codes.dtype)[codes]
 
 
-def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
+def _decimal_mark(columns: Iterable[pd.Series]) -> str | None:
     """Return the decimal mark that the table's numbers prove, if any do."""
     heads = [column.head(SAMPLE) for column in columns if _is_text(column)]
     votes = {".": 0, ",": 0}
@@ -108,6 +108,11 @@ class Reader:
 
     options: Data
     decimal: str | None
+
+    @classmethod
+    def of(cls, options: Data, columns: Iterable[pd.Series], usual: str | None = None) -> "Reader":
+        """Take the decimal mark from the options, else from what `columns` prove, else `usual`."""
+        return cls(options, options.decimal or _decimal_mark(columns) or usual)
 
     def distinct(self, series: pd.Series, *, strict: bool = False) -> tuple[np.ndarray, pd.Series]:
         """Return the distinct trimmed values, and each row's position in them (-1: missing)."""

@@ -11,7 +11,7 @@ import pandas as pd
 from ml4ray.config import Ml4Config
 from ml4ray.config.rules import BALANCE_WEIGHT
 from ml4ray.config.schema import Data
-from ml4ray.data.columns import Column, Reader, Schema, as_frame, decimal_mark, finite
+from ml4ray.data.columns import Column, Reader, Schema, as_frame, finite
 from ml4ray.data.delimited import UNNAMED
 from ml4ray.data.reading import read_table
 from ml4ray.data.splits import SplitPolicy
@@ -57,7 +57,7 @@ def load_dataset(source: Any, label: str, config: Ml4Config) -> Dataset:
     label = str(label).strip()
     table = read_table(source, config.data, [label])
     roles = _roles(table, label, config)
-    reader = Reader(config.data, config.data.decimal or decimal_mark(c for _, c in table.items()))
+    reader = Reader.of(config.data, (column for _, column in table.items()))
     notes: list[str] = []
     warnings: list[str] = []
 
@@ -97,8 +97,7 @@ def load_test(source: Any, dataset: Dataset, config: Ml4Config) -> Rows:
     table = read_table(source, config.data, [target.name, *schema.names])
     if target.name not in table.columns:
         raise InputError(f"The test table has no label column {target.name!r}.")
-    decimal = config.data.decimal or decimal_mark(c for _, c in table.items()) or schema.decimal
-    reader = Reader(config.data, decimal)
+    reader = Reader.of(config.data, (column for _, column in table.items()), schema.decimal)
     labels = read_labels(table[target.name], target.name, reader, target.task)
     table, labels = table[labels.notna().to_numpy()], labels.dropna()
     y = target.encode(labels)

@@ -14,6 +14,7 @@ from ml4ray.data.splits import Fold
 from ml4ray.engine.geometry import Geometry
 from ml4ray.errors import InputError
 from ml4ray.models.metrics import PROPER, RANKING, Metric, resolve_metric
+from ml4ray.search.ledger import search_deadline
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.screening import RECHECK_FOLDS, Screens
 from ml4ray.search.space import Facts, Space
@@ -98,6 +99,7 @@ class Problem:
                 self.metric.optimum,
                 spec.model_class().threaded,
                 len(self.spare_folds),
+                search_deadline(self.config.engine.time_limit),
             )
             for spec in self.searched
         ]

@@ -24,7 +24,7 @@ class OptunaSettings(Section):
     pruner: Literal["median", "hyperband", "wilcoxon", "none"] = "median"
     pruning: bool = True
     parallel_trials: int = Field(4, ge=1)
-    startup_trials: int = Field(3, ge=1)  # none of them can be pruned
+    startup_trials: int = Field(10, ge=1)
 
 
 class HalvingSettings(Section):

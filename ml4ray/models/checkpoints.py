@@ -51,7 +51,7 @@ def unit_of(
 
 
 def fit_watched(estimator: Any, X: Any, y: Any, params: dict[str, Any], look: Look) -> int | None:
-    """Fit as usual, calling `look` at each step in the first half, while stopping still pays.
+    """Fit as usual, calling `look` at the steps late enough to tell and early enough to pay.
 
     Returns the step at which a booster ends.
     """
@@ -66,7 +66,7 @@ def fit_watched(estimator: Any, X: Any, y: Any, params: dict[str, Any], look: Lo
 
     def after(rounds: int, predict: Callable[[Any], np.ndarray]) -> None:
         step, rest = divmod(rounds, ROUNDS_PER_STEP)
-        if not rest and step in STEPS and rounds <= last / 2:
+        if not rest and step in STEPS and last / 12 <= rounds <= last * 3 / 4:
             look(step, _Regressor(predict) if classes is None else _Classifier(predict, classes))
 
     if library == "lightgbm":

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 
-from ml4ray.data.columns import Column, Reader, Schema, as_frame, decimal_mark
+from ml4ray.data.columns import Column, Reader, Schema, as_frame
 from ml4ray.data.reading import read_table
 from ml4ray.data.splits import SplitPolicy
 from ml4ray.data.target import Target, read_labels
@@ -59,7 +59,7 @@ def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> Prepared
     ):
         if name not in table.columns:
             raise unknown("column", name, table.columns)
-    reader = Reader(recipe.data, recipe.data.decimal or decimal_mark(c for _, c in table.items()))
+    reader = Reader.of(recipe.data, (column for _, column in table.items()))
     target, y = _target(table[label], reader, is_classifier(model))
     typed = {
         name: reader.infer(name, c)

@@ -14,7 +14,7 @@ import pandas as pd
 from ml4ray.config import Ml4Config
 from ml4ray.config.schema import Data
 from ml4ray.config.section import parse_yaml
-from ml4ray.data.columns import Reader, Schema, decimal_mark
+from ml4ray.data.columns import Reader, Schema
 from ml4ray.data.locations import Location
 from ml4ray.data.reading import read_batches, read_table
 from ml4ray.data.target import Target, read_labels
@@ -117,7 +117,7 @@ class _Finished:
         table = read_table(data, options, [self.label])
         if self.label not in table.columns:
             raise unknown("label column", self.label, table.columns)
-        reader = Reader(options, options.decimal or decimal_mark(c for _, c in table.items()))
+        reader = Reader.of(options, (column for _, column in table.items()))
         labels = read_labels(table[self.label], self.label, reader, self.problem_type)
         table, y = table[labels.notna().to_numpy()], self._target.encode(labels.dropna())
         proba = self.predict_proba(table, options)[[*self.classes]] if self._has_proba else None

@@ -1,5 +1,6 @@
 """Scores that a trial must reach on its way, taken from the trials before it."""
 
+import math
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,8 +16,8 @@ BRACKETS = 3
 class Bars:
     """The score that a trial must reach at each checkpoint, by the median or the Hyperband rule.
 
-    Median: that of the three best scores of earlier trials that finished. The median of all
-    would pass most of what TPE draws near its best. Hyperband: trials take turns in three
+    Median: that of the three best scores of earlier trials. The median of all would pass most
+    of what TPE draws near its best. Hyperband: trials take turns in three
     brackets, which begin judging after 1, 3 and 9 checkpoints, and keep their best third.
     """
 
@@ -26,8 +27,6 @@ class Bars:
 
     def observe(self, trial: Trial, scores: Iterable[tuple[int, float]]) -> None:
         """Take a trial's score at each checkpoint that it reached, counted from 1."""
-        if trial.state != "complete" and not self._hyperband:
-            return
         bracket = self._bracket(trial.number)
         rungs = {HALVING_FACTOR**power for power in range(bracket, 10)}
         for checkpoint, score in scores:
@@ -49,14 +48,15 @@ class Bars:
 
 
 def is_behind(curve: Sequence[tuple[int, float]], bar: Mapping[int, float]) -> bool:
-    """Whether a learning curve is below the bar, and at its present slope would stay below it.
+    """Whether a learning curve is below the bar, and at its present pace would stay below it.
 
     The first test alone would prune every low learning rate, which starts slowly and ends well.
+    The pace is the gain from doubling the work, as curves flatten.
     """
     if len(curve) < 2:
         return False
     (before, earlier), (step, score) = curve[-2:]
     if score >= bar.get(step, score):
         return False
-    last, slope = max(bar), (score - earlier) / (step - before)
-    return score + slope * (last - step) < bar[last]
+    last, pace = max(bar), (score - earlier) / math.log(step / before)
+    return score + pace * math.log(last / step) < bar[last]

@@ -1,16 +1,17 @@
-"""Pruners that judge a trial against what was known when it was asked, and nothing later."""
+"""Pruners that judge a trial against a set of others that its number alone decides."""
 
 import math
 import warnings
+from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from operator import sub
-from statistics import fmean
+from statistics import fmean, median
 from typing import Protocol
 
 import optuna
 
-from ml4ray.search.bars import Bars
+from ml4ray.search.bars import LEADERS, Bars
 from ml4ray.search.study import Trial
 
 
@@ -18,14 +19,18 @@ class Pruner(Protocol):
     def observe(self, trial: Trial) -> None:
         """Take note of a trial as it is told."""
 
-    def arm(self, trial: Trial) -> None:
-        """Give a new trial its rule."""
+    def arm(self, trial: Trial, rivals: int) -> None:
+        """Give a new trial its rule. The first `rivals` trials are asked no later than it."""
 
 
 def make_pruner(name: str, folds: int, threshold: float | None = None) -> Pruner | None:
     if name == "none" or folds < 2:
         return None
-    return Wilcoxon(folds, threshold) if name == "wilcoxon" else BetweenFolds(Bars(name))
+    return Wilcoxon(folds, threshold) if name == "wilcoxon" else _between_folds(name)
+
+
+def _between_folds(rule: str) -> Pruner:
+    return Race(Bars(rule)) if rule == "median" else BetweenFolds(Bars(rule))
 
 
 class Wilcoxon:
@@ -52,7 +57,7 @@ class Wilcoxon:
             pruner = optuna.pruners.WilcoxonPruner(p_threshold=self._threshold)
         self._prune = lambda values: pruner.prune(snapshot, _frozen(list(map(sub, values, best))))
 
-    def arm(self, trial: Trial) -> None:
+    def arm(self, trial: Trial, rivals: int) -> None:
         trial.prune = self._prune
         trial.sure_folds = max(2, math.floor(-math.log2(self._threshold)) + 1)
 
@@ -73,9 +78,46 @@ class BetweenFolds:
         sums = enumerate(accumulate(trial.values), start=1)
         self._bars.observe(trial, ((k, total / k) for k, total in sums))
 
-    def arm(self, trial: Trial) -> None:
+    def arm(self, trial: Trial, rivals: int) -> None:
         if bar := self._bars.snapshot(trial.number):
             trial.prune = lambda values: fmean(values) < bar.get(len(values), -math.inf)
+
+
+class Race(BetweenFolds):
+    """Judges the first fold against the trials that are still open too, once theirs are in.
+
+    Otherwise the first trials, which are the worst, would all be fitted on every fold.
+    """
+
+    def __init__(self, bars: Bars) -> None:
+        super().__init__(bars)
+        self._open: deque[Trial] = deque()
+        self._leaders: list[float] = []  # the best first folds of the trials told
+
+    def observe(self, trial: Trial) -> None:
+        super().observe(trial)
+        self._leaders = self._best_of([self._open.popleft()])
+
+    def arm(self, trial: Trial, rivals: int) -> None:
+        super().arm(trial, rivals)
+        self._open.append(trial)
+        later = trial.prune
+
+        def prune(values: Sequence[float]) -> bool | None:
+            if len(values) > 1:
+                return bool(later and later(values))
+            field = [rival for rival in self._open if rival.number < rivals]
+            if field[-1].number < rivals - 1 or not all(rival.results for rival in field):
+                return None
+            best = self._best_of(field)
+            return len(best) == LEADERS and values[0] < median(best)
+
+        trial.prune = prune
+
+    def _best_of(self, trials: Sequence[Trial]) -> list[float]:
+        firsts = (trial.results[0].score for trial in trials)
+        whole = [s.value for s in firsts if s.status != "pruned" and s.value is not None]
+        return sorted(self._leaders + whole)[-LEADERS:]
 
 
 class BetweenRounds:
@@ -84,13 +126,13 @@ class BetweenRounds:
     def __init__(self, rule: str, folds: int) -> None:
         self._bars = Bars(rule)
         self._folds = folds
-        self._between_folds = BetweenFolds(Bars(rule))
+        self._between_folds = _between_folds(rule)
 
     def observe(self, trial: Trial) -> None:
         curve = trial.results[0].score.detail.get("curve", ())
         self._bars.observe(trial, curve)
         self._between_folds.observe(trial)
 
-    def arm(self, trial: Trial) -> None:
+    def arm(self, trial: Trial, rivals: int) -> None:
         trial.terms = [{"bar": self._bars.snapshot(trial.number)}, *[None] * (self._folds - 1)]
-        self._between_folds.arm(trial)
+        self._between_folds.arm(trial, rivals)

@@ -1,5 +1,6 @@
 """One roster spec's study: its trials, the defaults that they must beat, and its finalist."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -15,6 +16,7 @@ from ml4ray.search.study import Scoreboard, Strategy, Study, Trial
 CELLS_PER_THREAD = 4_000_000
 MIN_CELLS_PER_THREAD = 50_000
 MAX_THREADS = 8
+AMPLE_SECONDS_PER_CELL = 4e-4  # a few times what CatBoost's defaults, the slowest, may take
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class RosterPlan:
     optimum: float | None = None
     threaded: bool = False
     spare_folds: int = 0  # numbered after the study's own
+    seconds: float = math.inf  # that the search has; it only orders the fits
 
     @property
     def name(self) -> str:
@@ -91,10 +94,13 @@ class RosterStudy:
         self._screens = plan.screens
         self._board = Scoreboard(plan.name, plan.folds, history)
         self._baseline = Trial(0, {}, plan.space.defaults(), stage="baseline")
-        # On a large table, one full fit could take all the time that the screens were to have.
-        self._baseline_waits = bool(self._screens and self._screens.sampled)
-        if not self._baseline_waits:
-            self._board.open(self._baseline)
+        # The defaults are often the longest fit, so they go first, unless they could take all the
+        # time that the screens were to have.
+        self._baseline_waits = True
+        cells = plan.space.facts.rows * plan.space.facts.columns
+        ample = plan.seconds > AMPLE_SECONDS_PER_CELL * cells
+        if ample or not (self._screens and self._screens.sampled):
+            self._open_baseline()
         self._trials = Study(
             plan.strategy(), self._board, patience=plan.hpo.patience_trials, optimum=plan.optimum
         )
@@ -165,6 +171,8 @@ class RosterStudy:
         if self._screens is None:
             self._finalist, self._promoted = next(iter(self._ranked()), None), True
             return
+        if not hurry:
+            self._open_baseline()
         ranked = self._rechecked(self._screens, hurry)
         if ranked is None:
             return
@@ -175,7 +183,11 @@ class RosterStudy:
             params = self._plan.space.replay(draws)
             self._finalist = Trial(best.number, draws, params, stage="confirm")
             self._board.open(self._finalist)
+        self._open_baseline()
+
+    def _open_baseline(self) -> None:
         if self._baseline_waits:
+            self._baseline_waits = False
             self._board.open(self._baseline)
 
     def _rechecked(self, screens: Screens, hurry: bool) -> list[Trial] | None:

@@ -60,8 +60,15 @@ class OptunaStrategy:
         params, draws = suggestion[_RESOLVED]
         trial = Trial(number, draws, params, guided=self._learns and self._scored >= self._startup)
         if self._pruner:
-            self._pruner.arm(trial)
+            self._pruner.arm(trial, self._batch_end(number))
         return trial
+
+    def _batch_end(self, number: int) -> int:
+        """Return how many trials there are once all that are asked with this one have been."""
+        if self._width == 1:
+            return number + 1
+        batch = self._startup + (self._width if number >= self._startup else 0)
+        return min(self.total, max(number + 1, batch))
 
     def tell(self, trial: Trial) -> None:
         name = str(trial.number)

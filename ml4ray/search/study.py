@@ -20,8 +20,8 @@ class Trial:
     stage: str = "trial"
     terms: Sequence[Any] | None = None  # per fold
     folds: Sequence[int] = ()  # the study's, unless given
-    # Given the scores of the first folds, says whether to skip the rest.
-    prune: Callable[[Sequence[float]], bool] | None = None
+    # Given the first folds' scores, says whether to skip the rest. None waits for rivals.
+    prune: Callable[[Sequence[float]], bool | None] | None = None
     sure_folds: int = 1  # the folds that `prune` cannot save
     results: list[Result] = field(default_factory=list)  # in fold order, up to the verdict
     state: State | None = None
@@ -84,6 +84,7 @@ class Scoreboard:
         self._study = study
         self._folds = folds
         self._open: dict[tuple[str, int], Trial] = {}
+        self._waiting: dict[tuple[str, int], Trial] = {}  # the open ones that wait for rivals
         self._results: dict[FitKey, Result] = {}
         self.cut: dict[FitKey, Result] = {}
         for result in history:
@@ -92,11 +93,12 @@ class Scoreboard:
     def open(self, trial: Trial) -> None:
         trial.folds = trial.folds or range(self._folds)
         self._open[trial.stage, trial.number] = trial
-        self._judge(trial)
+        self._review(trial)
 
     def drop(self, stage: str | None = None) -> None:
         """Give up on the open trials of one stage, or of all."""
         self._open = {key: t for key, t in self._open.items() if stage not in (None, t.stage)}
+        self._waiting.clear()
 
     @property
     def idle(self) -> bool:
@@ -108,6 +110,12 @@ class Scoreboard:
             return
         self._results.setdefault(result.key, result)
         if trial := self._open.get(result.key[:2]):
+            self._review(trial)
+
+    def stop_waiting(self) -> None:
+        """Count the folds that are in, although rivals that could have pruned them are not."""
+        for trial in list(self._waiting.values()):
+            trial.prune = None
             self._judge(trial)
 
     def wants(self, key: FitKey) -> bool:
@@ -116,36 +124,54 @@ class Scoreboard:
     def wanted(self) -> Iterator[Fit]:
         """Yield the missing fits, oldest trial first, and last those that pruning may discard."""
         for sure in (True, False):
-            for trial in self._open.values():
+            for name, trial in self._open.items():
                 places = range(len(trial.folds))
-                edge = max(trial.sure_folds, len(trial.results) + 1) if trial.prune else len(places)
+                due = len(trial.results) + (name not in self._waiting)
+                edge = max(trial.sure_folds, due) if trial.prune else len(places)
                 for place in places[:edge] if sure else places[edge:]:
                     key = FitKey(trial.stage, trial.number, trial.folds[place])
                     if key not in self._results:
                         terms = trial.terms[place] if trial.terms else None
-                        yield Fit(self._study, key, trial.draws, trial.params, terms, speculative=not sure)
+                        yield Fit(
+                            self._study, key, trial.draws, trial.params, terms, speculative=not sure
+                        )
+
+    def _review(self, trial: Trial) -> None:
+        for each in (trial, *self._waiting.values()):
+            if each.state is None:
+                self._judge(each)
 
     def _judge(self, trial: Trial) -> None:
+        name = trial.stage, trial.number
+        self._waiting.pop(name, None)
         while trial.state is None:
-            fold = trial.folds[len(trial.results)]
-            result = self._results.get(FitKey(trial.stage, trial.number, fold))
-            if result is None:
+            due = len(trial.results) >= trial.sure_folds
+            hopeless = trial.prune(trial.values) if trial.prune and due else False
+            if hopeless is None:
+                self._waiting[name] = trial
                 return
-            if result.draws != trial.draws:
-                raise RunError(
-                    f"Trial {trial.number} of {self._study} now draws other values than the log "
-                    "holds, so the search cannot be continued. Choose another folder."
-                )
-            trial.results.append(result)
-            if result.score.status in ("failed", "pruned"):
-                trial.state = "failed" if result.score.status == "failed" else "pruned"
-            elif len(trial.results) == len(trial.folds):
-                trial.state = "complete"
-            elif (
-                trial.prune and len(trial.results) >= trial.sure_folds and trial.prune(trial.values)
-            ):
+            if hopeless:
                 trial.state = "pruned"
-        del self._open[trial.stage, trial.number]
+            elif not self._take_next_fold(trial):
+                return
+        del self._open[name]
+
+    def _take_next_fold(self, trial: Trial) -> bool:
+        fold = trial.folds[len(trial.results)]
+        result = self._results.get(FitKey(trial.stage, trial.number, fold))
+        if result is None:
+            return False
+        if result.draws != trial.draws:
+            raise RunError(
+                f"Trial {trial.number} of {self._study} now draws other values than the log "
+                "holds, so the search cannot be continued. Choose another folder."
+            )
+        trial.results.append(result)
+        if result.score.status in ("failed", "pruned"):
+            trial.state = "failed" if result.score.status == "failed" else "pruned"
+        elif len(trial.results) == len(trial.folds):
+            trial.state = "complete"
+        return True
 
 
 class Study:
@@ -195,6 +221,7 @@ class Study:
     def wind_down(self) -> None:
         """End on the clock. Trials that finished behind an open one count too."""
         if not self.finished:
+            self._board.stop_waiting()
             self.told += [trial for trial in self._asked[len(self.told) :] if trial.state]
             self.stopped_by_budget = True
             self._finish()

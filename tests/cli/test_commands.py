@@ -169,7 +169,7 @@ def test_plan_needs_no_ray_and_keeps_names_as_text(cli, csv, monkeypatch):
     rows = {
         line.split()[0]: line.split()[1:] for line in printed.splitlines() if line.startswith("  ")
     }
-    assert rows["colour"] == ["category", "0%"] and rows["GBM:gbdt"][:3] == ["20", "115", "25"]
+    assert rows["colour"] == ["category", "0%"] and rows["GBM:gbdt"][:3] == ["20", "110", "25"]
     assert "gives the label away" in printed and "\x1b" not in printed and "[2J[red]" in printed
 
 

@@ -128,9 +128,11 @@ def test_a_driver_that_is_stopped_or_killed_resumes_to_the_undisturbed_result(
     undisturbed = fit_pipeline(table, "y", toys.config("tuned_ensemble", *settings))
     assert (load(out).winners, load(out).held_out) == (undisturbed.winners, undisturbed.held_out)
     fits = [
-        (r["study"], r["stage"], r["trial"]) for r in logged(out, "result") if r["status"] != "cut"
+        (r["study"], r["stage"], r["trial"], r["fold"])
+        for r in logged(out, "result")
+        if r["status"] != "cut"
     ]
-    assert len(fits) == len(set(fits)) == 2 * 93
+    assert len(fits) == len(set(fits)) == 2 * (90 + 4 * 4 + 2)
     assert not list(scratch.glob("ml4ray*"))
 
 

@@ -175,10 +175,11 @@ LIVE_WHEN = {
 @pytest.mark.parametrize("name", [*toys.BOOSTERS, "RF"])
 def test_threads_do_not_change_a_fit(name):
     outputs = []
-    for threads in (1, 2, 4):
+    for threads in (1, 2, 8):
         bench = Bench(name, "binary", rows=20_000)
-        params = bench.short(bench.space.replay(bench.space.starting_points(1)[0]))
-        outputs.append(bench.fit(params, threads)[2])
+        space = bench.space
+        fits = [space.defaults(), *map(space.replay, space.starting_points(4)[::3])]
+        outputs.append([bench.fit(bench.short(params), threads)[2] for params in fits])
     assert all(np.array_equal(outputs[0], output) for output in outputs)
 
 

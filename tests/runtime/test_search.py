@@ -169,12 +169,22 @@ def test_fits_of_one_and_of_two_threads_share_a_cap_of_two():
     specs = ("GBM:gbdt", "XGB:gbtree")
     plans = [replace(plan(spec, rows=10**6, num_trials=6), threaded=True) for spec in specs]
     outcomes, results = search(plans, ToyEvaluator(), max_cpus=2)
-    assert {(r.key.stage, r.threads) for r in results} == {
+    assert {(r.key.stage, r.threads) for r in results} - {("trial", 2)} == {
         ("trial", 1),
+        ("recheck", 2),
         ("confirm", 2),
         ("baseline", 2),
     }
     assert all(outcome.winner.value for outcome in outcomes.values())
+
+
+def test_a_lone_fit_is_lent_the_idle_core():
+    lone = replace(plan(num_trials=6, parallel_trials=1, rows=50_000, **PLAIN), threaded=True)
+    outcomes, results = search([lone], ToyEvaluator())
+    assert lone.threads(50_000) == 1 and results[-1].threads == 2
+    study = lone.build()
+    drive(study)
+    assert essence(outcomes[lone.name]) == essence(study.outcome())
 
 
 def test_workers_with_other_packages_are_named(monkeypatch):

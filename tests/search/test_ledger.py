@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ml4ray.search.ledger import Demand, Ledger, donations, fit_floor, search_deadline
+from ml4ray.search.records import Fit, FitKey
 
 jobs = st.lists(st.tuples(st.floats(0.1, 5), st.integers(1, 2)), max_size=25)
 studies = st.dictionaries(st.sampled_from("abcd"), jobs, min_size=1)
@@ -86,6 +87,29 @@ def test_a_cluster_with_no_cpus_is_shown_the_demand():
     ledger = Ledger(lambda: 0)
     ledger.declare("a", Demand(waiting=(1,) * 10))
     assert ledger.grant("a").cores == 10
+
+
+@pytest.mark.parametrize(("cpus", "threads"), [(2, 1), (12, 2), (23, 2), (24, 4), (256, 8)])
+def test_idle_cores_become_threads(cpus, threads):
+    ledger = Ledger(lambda: 0)
+    ledger.resize(cpus)
+    ledger.declare("a", Demand(open_fits=4))
+    ledger.declare("b", Demand(open_fits=2))
+    fit = Fit("b", FitKey("confirm", 0, 0), {}, {}, useful_threads=8)
+    assert ledger.grant("b").threads(fit, 2) == threads
+
+
+@pytest.mark.parametrize(("now", "slow_cores"), [(49, 9), (51, 2)])
+def test_slow_fits_go_first_only_while_no_slice_can_be_used_up(now, slow_cores):
+    clock = [0]
+    ledger = Ledger(lambda: clock[0], deadline=150, max_cpus=10)
+    clock[0] = now
+    ledger.resize(10)
+    ledger.declare("hog", Demand(taken=10))
+    for name, typical in (("quick", 1), ("slow", 4)):
+        ledger.declare(name, Demand(waiting=(1,) * 20, typical=typical))
+    ledger.declare("hog", Demand(taken=10, returned=10))
+    assert (ledger.held("slow"), ledger.held("quick")) == (slow_cores, 10 - slow_cores)
 
 
 def test_the_search_closes_in_time_for_its_finalists():

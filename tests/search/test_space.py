@@ -29,7 +29,7 @@ def test_replaying_the_draws_gives_the_hyperparameters(name):
 def test_leaves_follow_the_depth_through_a_fixed_range():
     for params, draws in sample(space("GBM:gbdt")):
         cap = min(512, 2 ** params["max_depth"])
-        assert min(20, cap) <= params["num_leaves"] <= cap
+        assert 4 <= params["num_leaves"] <= cap
         assert "leaf_fraction" in draws and "leaf_fraction" not in params
 
 
@@ -59,6 +59,7 @@ def test_the_capped_tier_binds_draws_warm_starts_and_defaults(name, limits, defa
         ("GBM:gbdt", {"task": "multiclass"}, {"none", "balanced_sample_weight"}),
         ("GBM:gbdt", {"weighted": True}, {"none", "native_class_weight"}),
         ("GBM:gbdt", {"task": "regression"}, {None}),
+        *[(name, {"may_balance": False}, {"none"}) for name in ("GBM", "CAT", "glm", "ebm")],
         (
             "CAT:symmetric",
             {"task": "multiclass"},

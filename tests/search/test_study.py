@@ -26,14 +26,20 @@ def outcome_of(roster, score=toy_score, seed=None):
 )
 def test_the_order_of_results_changes_nothing(seed, folds, accelerate, pruner):
     roster = plan(
-        folds=folds, accelerate=accelerate, pruner=pruner, num_trials=20, patience_trials=8
+        folds=folds,
+        spare=4 * (folds == 1),
+        accelerate=accelerate,
+        pruner=pruner,
+        num_trials=20,
+        patience_trials=8,
     )
     assert essence(outcome_of(roster, seed=seed)) == essence(outcome_of(roster))
 
 
-@pytest.mark.parametrize("stop_after", [3, 14, 31])
-def test_a_resumed_study_equals_an_uninterrupted_one_and_repeats_no_fit(stop_after):
-    roster = plan(patience_trials=None)
+@pytest.mark.parametrize("stop_after", [3, 14, 31, 40])
+@pytest.mark.parametrize("options", [{"spare": 4}, {"folds": 3, "pruner": "median"}])
+def test_a_resumed_study_equals_an_uninterrupted_one_and_repeats_no_fit(stop_after, options):
+    roster = plan(patience_trials=None, **options)
     history = drive(roster.build(), seed=1, most=stop_after)
     resumed = roster.build(Result.from_dict(result.to_dict()) for result in history)
     rest = drive(resumed)
@@ -68,6 +74,58 @@ def test_wilcoxon_saves_folds_but_never_on_temporal_ones():
     assert min(len(trial.fold_values) for trial in pruned) == 3
     temporal = outcome_of(plan(folds=5, temporal=True, **PLAIN))
     assert {trial.state for trial in temporal.trials} == {"complete"}
+
+
+def by_number(fit):
+    return Score("ok", float(fit.key.trial))
+
+
+@pytest.mark.parametrize("seed", [None, 0, 1])
+def test_the_median_rule_holds_even_the_first_trials_to_their_rivals(seed):
+    roster = plan(folds=3, pruner="median", num_trials=10, **PLAIN)
+    trials = outcome_of(roster, by_number, seed).trials
+    assert [len(trial.fold_values) for trial in trials] == [1] * 8 + [3, 3]
+
+
+def test_at_the_deadline_a_trial_that_waits_for_its_rivals_counts():
+    study = plan(folds=3, pruner="median", **PLAIN).build()
+    fits = [fit for fit in study.wanted() if fit.key[:2] == ("trial", 4)]
+    assert [fit.speculative for fit in fits] == [False, True, True]
+    for fit in fits:
+        study.record(Result(fit.study, fit.key, fit.draws, by_number(fit)))
+    assert not study.told
+    study.close()
+    assert study.outcome().winner.trial == 4
+
+
+def lucky_first(fit):
+    """Trial 0 screens best, and trial 2 is best on all other rows."""
+    values = {"trial": -0.01 * fit.key.trial, "recheck": float(fit.key.trial == 2), "confirm": 1.0}
+    return Score("ok", values.get(fit.key.stage, 0.0), {"rounds": 50, "loss": 1.0})
+
+
+@pytest.mark.parametrize(
+    ("options", "folds"), [({"spare": 4}, {1, 2, 3, 4}), ({"rows": 10**5}, {0})]
+)
+def test_rechecks_on_more_rows_choose_the_finalist(options, folds):
+    roster = plan(**options)
+    study, fits = roster.build(), []
+    drive(study, lambda fit: fits.append(fit) or lucky_first(fit))
+    rechecks = [fit for fit in fits if fit.key.stage == "recheck"]
+    assert {fit.key[1:] for fit in rechecks} == {(n, k) for n in range(4) for k in folds}
+    assert {fit.terms.rows for fit in rechecks} == {roster.space.facts.rows}
+    assert study.outcome().winner.trial == 2 and not study.outcome().stopped_by_budget
+
+
+def test_short_of_time_the_best_screen_is_confirmed_unchecked():
+    study = plan(spare=4).build()
+    while next(study.wanted()).key.stage != "recheck":
+        drive(study, lucky_first, most=1)
+    assert study.closing_fits()
+    study.wind_down()
+    assert [fit.key for fit in study.wanted()] == [("confirm", 0, 0)]
+    drive(study, lucky_first)
+    assert study.outcome().stopped_by_budget
 
 
 def test_a_pruned_trial_cannot_win_on_its_easy_first_folds():
@@ -115,7 +173,7 @@ def test_a_screen_never_wins_and_the_winner_ships_what_was_fitted():
 
     def score(fit):
         fits[fit.key] = fit
-        values = {"trial": 9.0 - fit.key.trial, "confirm": -1.0, "baseline": -2.0}
+        values = {"trial": 9.0 - fit.key.trial, "recheck": 5.0, "confirm": -1.0, "baseline": -2.0}
         return replace(toy_score(fit), value=values[fit.key.stage])
 
     outcome = outcome_of(plan(rows=200_000), score)
@@ -124,12 +182,13 @@ def test_a_screen_never_wins_and_the_winner_ships_what_was_fitted():
     assert outcome.winner.params == confirmed.params and outcome.winner.value < 0
 
 
-def test_on_a_large_table_the_screens_come_before_any_full_fit():
-    study = plan(rows=200_000).build()
+def test_short_of_time_on_a_large_table_the_screens_come_before_any_full_fit():
+    assert next(plan(rows=200_000).build().wanted()).key.stage == "baseline"
+    study = replace(plan(rows=200_000), seconds=60).build()
     assert {fit.key.stage for fit in study.wanted()} == {"trial"}
     drive(study, most=3)
     study.wind_down()
-    assert [fit.key.stage for fit in study.wanted()] == ["confirm", "baseline", "confirm"]
+    assert [fit.key.stage for fit in study.wanted()] == ["confirm", "baseline"]
     first = next(study.wanted())
     study.close()
     assert study.outcome().winner.params == first.params and study.outcome().stopped_by_budget
