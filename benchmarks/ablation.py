@@ -108,7 +108,7 @@ def compared(variant, base):
     """Return the cells that compare two variants, over the searches that both have."""
     files = sorted((common.RESULTS / "ablation" / variant).glob("*.json"))
     pairs = [[common.recorded(f"ablation/{v}/{f.stem}") for v in (variant, base)] for f in files]
-    pairs = [(a, b) for a, b in pairs if b and (a["work"], a["losses"]) != (b["work"], b["losses"])]
+    pairs = [(a, b) for a, b in pairs if b]
     if len(pairs) < 2:
         return ["not measured"] * 4
     work = math.exp(fmean(math.log(a["work"] / b["work"]) for a, b in pairs))

@@ -1,9 +1,8 @@
 """Larger clusters, simulated from real searches, and the simulation checked against real runs."""
 
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
-
-import joblib
 
 from benchmarks import common, datasets
 from benchmarks.simulation import Recording, simulate
@@ -20,7 +19,6 @@ UNLIMITED = 10_000
 HEAD_CORES = 8
 CASES = (
     ("tuned_variants", "check_times"),
-    ("tuned_variants", "vote2016"),
     ("large_dataset", "flights"),
 )
 
@@ -63,14 +61,14 @@ def sleeping(plans, recording, cpus):
     """Run the real actors on logical CPUs, twice, as the first search starts the workers."""
     spares = {}
     with ray_session(cpus=cpus):
-        for _ in range(2):
+        for evaluator in (replace(recording, longest_sleep=0.5), recording):
             results = []
             monitor = SimpleNamespace(
                 update=lambda _, update, kept=results: kept.extend(update.results),
                 tick=lambda _: False,
             )
             with Search([plan.name for plan in plans], Limits(), spares) as search:
-                search.put(recording)
+                search.put(evaluator)
                 search.run(plans, [], monitor)
     return span(results)
 
@@ -94,7 +92,7 @@ def final_fit_seconds(real, recording):
 def measure(preset, name):
     real, recording = record(preset, name)
     plans = real.problem.plans()
-    joblib.dump((plans, recording), f"/tmp/s/{preset}_{name}.rec")
+    unthreaded = [replace(plan, threaded=False) for plan in plans]
     runs = {cores: simulate(plans, recording, cores) for cores in (1, *CORES, UNLIMITED)}
     trials = [trial for outcome in real.outcomes.values() for trial in outcome.trials]
     checks = {"2": span(real.results), "16": sleeping(plans, recording, 16)}
@@ -103,6 +101,7 @@ def measure(preset, name):
     return {
         "work": recording.work,
         "simulated": {str(cores): seconds for cores, (seconds, _) in runs.items()},
+        "chain": simulate(unthreaded, recording, UNLIMITED)[0],
         "most_cores": runs[UNLIMITED][1],
         "real": checks,
         "serial": recording.serial,
@@ -128,8 +127,7 @@ def main():
         r = common.once(f"scale/{preset}_{name}", partial(measure, preset, name))
         title, seconds = f"`{preset}` on {name}", {int(n): s for n, s in r["simulated"].items()}
         cells = [
-            f"{seconds[n]:.1f} s ({seconds[n] / max(r['work'] / n, seconds[UNLIMITED]):.2f})"
-            for n in CORES
+            f"{seconds[n]:.1f} s ({seconds[n] / max(r['work'] / n, r['chain']):.2f})" for n in CORES
         ]
         gain, share = seconds[2] / seconds[64], r["final_fit"] / (r["final_fit"] + seconds[64])
         rows.append(

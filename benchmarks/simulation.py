@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 import time
 from dataclasses import dataclass, replace
 from statistics import median
@@ -16,6 +17,7 @@ class Recording:
 
     results: dict
     serial: dict  # by study, the share of a fit that more threads do not shorten
+    longest_sleep: float = math.inf
 
     def __post_init__(self):
         self.usual = median(result.seconds for result in self.results.values())
@@ -40,7 +42,7 @@ class Recording:
         pass
 
     def evaluate(self, fit, seconds):
-        time.sleep(self.seconds(fit.study, fit.key, fit.threads))
+        time.sleep(min(self.longest_sleep, self.seconds(fit.study, fit.key, fit.threads)))
         return self.score(fit)
 
 
@@ -50,24 +52,25 @@ def simulate(plans, recording, cores):
     ledger = Ledger(lambda: now, max_cpus=cores)
     ledger.resize(cores)
     studies = {plan.name: plan.build() for plan in plans}
-    demands, fits = dict.fromkeys(studies, Demand()), dict.fromkeys(studies, 0)
+    demands = {name: Demand(staged=study.staged) for name, study in studies.items()}
+    fits = dict.fromkeys(studies, 0)
 
     def change(name, **more):
         sums = {key: getattr(demands[name], key) + value for key, value in more.items()}
         demands[name] = replace(demands[name], **sums)
 
     def declare(name):
-        flying = {fit.key for *_, fit in running if fit.study == name}
+        flying = {fit.key: fit for *_, fit in running if fit.study == name}
         waiting = [fit for fit in studies[name].wanted() if fit.key not in flying]
-        count, grant = len(waiting) + len(flying), ledger.grant(name)
-        waiting = [replace(fit, threads=min(cores, grant.threads(fit, count))) for fit in waiting]
+        work, grant = sum(fit.work for fit in (*waiting, *flying.values())), ledger.grant(name)
+        waiting = [replace(fit, threads=min(cores, grant.threads(fit, work))) for fit in waiting]
         demand = replace(demands[name], typical=demands[name].used / max(1, fits[name]))
         threads = tuple(fit.threads for fit in waiting)
-        ledger.declare(name, replace(demand, waiting=threads, open_fits=count))
+        ledger.declare(name, replace(demand, waiting=threads, open_work=work))
         return waiting
 
     for name, study in studies.items():
-        ledger.declare(name, Demand(open_fits=len(list(study.wanted()))))
+        ledger.declare(name, Demand(open_work=sum(fit.work for fit in study.wanted())))
     while not all(study.finished for study in studies.values()):
         for name in [*studies] * 2:
             for fit in declare(name):

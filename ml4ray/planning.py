@@ -21,12 +21,11 @@ from ml4ray.report.text import duration, table
 from ml4ray.search.ledger import search_deadline
 from ml4ray.search.records import Fit, FitKey
 from ml4ray.search.roster import RosterPlan
-from ml4ray.search.screening import SHORTLIST
+from ml4ray.search.screening import SCREENS_PER_FULL_FIT, SHORTLIST
 from ml4ray.stages.searching import fit_memory
 
 PROBE_ROWS = 3000
 PROBE_SECONDS = 0.7
-SCREENS_PER_FULL_FIT = 6  # on equal rows: a lower rate, and longer patience
 START_SECONDS = 10
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Protocol
 
 import ray
@@ -145,9 +145,10 @@ class StudyRunner:
         idle = self._grant.cpus - self._grant.other_fits - len(flights.tasks)
         fits = [fit for place, fit in enumerate(fits) if not fit.speculative or place < idle]
         size = max(1, len(fits) // count)  # only where there is work to spare
+        work = self._open_work(fits)
         tasks: list[list[Fit]] = []
         for fit in fits:
-            threads = int(min(most, self._grant.threads(fit, len(fits) + len(flights.tasks))))
+            threads = int(min(most, self._grant.threads(fit, work)))
             if threads != fit.threads:
                 fit = replace(fit, threads=threads)
             last = tasks[-1][0] if tasks and len(tasks[-1]) < size else None
@@ -157,6 +158,10 @@ class StudyRunner:
             else:
                 tasks.append([fit])
         return tasks
+
+    def _open_work(self, waiting: Iterable[Fit]) -> float:
+        flying = (flight.fits for flight in self._flights.tasks)
+        return sum(fit.work for fit in chain(waiting, *flying))
 
     def _landed(self, flight: Flight, results: list[Result]) -> None:
         self._returned += flight.threads
@@ -174,6 +179,8 @@ class StudyRunner:
             self._returned,
             tuple(fits[0].threads for fits in waiting),
             open_fits=len(waiting) + len(self._flights.tasks),
+            open_work=self._open_work(chain(*waiting)),
+            staged=self._study.staged,
         )
         if self._budget is None or demand == self._declared:
             return

@@ -49,6 +49,8 @@ class Demand:
     typical: float = 0  # seconds of one fit
     closing: tuple[float, ...] = ()  # the core-seconds of each fit that it needs before the end
     open_fits: int = 0  # running or waiting
+    open_work: float = 0  # of those
+    staged: bool = False  # whether long fits can only start once its trials have ended
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,11 @@ class Grant:
     seconds_left: float
     cpus: int = 0  # that the whole search may use
     other_fits: int = 0  # open in the other studies
+    other_work: float = 0
 
-    def threads(self, fit: Fit, open_fits: int) -> int:
-        """Share out the cores that would idle. Powers of two pack well onto nodes."""
-        share = max(1, self.cpus // (open_fits + self.other_fits))
+    def threads(self, fit: Fit, open_work: float) -> int:
+        """Give a fit its share of the cores, by its work. Powers of two pack well onto nodes."""
+        share = max(1, int(self.cpus * fit.work / (open_work + self.other_work)))
         return max(fit.threads, min(fit.useful_threads, 2 ** (share.bit_length() - 1)))
 
 
@@ -69,8 +72,8 @@ class Ledger:
     """Gives each free core to the waiting study that has used the fewest core-seconds.
 
     A study that wants less than an equal slice thereby donates the rest. While none can have used
-    up its slice, each gets one core, and the study with the slowest fits, which would end last,
-    gets the others. The ledger keeps nothing that the studies cannot tell it again, so a new one
+    up its slice, each gets one core, and staged studies, which would end last, come first for the
+    others. The ledger keeps nothing that the studies cannot tell it again, so a new one
     can take over at any moment.
     """
 
@@ -97,9 +100,10 @@ class Ledger:
         self._allocate()
 
     def grant(self, study: str) -> Grant:
-        others = sum(demand.open_fits for name, demand in self._demands.items() if name != study)
+        others = [demand for name, demand in self._demands.items() if name != study]
+        fits, work = sum(d.open_fits for d in others), sum(d.open_work for d in others)
         left, cpus = self._deadline - self._clock(), int(min(self._cpus, self._max_cpus))
-        return Grant(self._granted[study], self.phase, left, cpus, others)
+        return Grant(self._granted[study], self.phase, left, cpus, fits, work)
 
     def held(self, study: str) -> int:
         return self._granted[study] - self._demands[study].returned
@@ -141,6 +145,5 @@ class Ledger:
     def _standing(self, study: str) -> tuple[float, ...]:
         demand, held = self._demands[study], self.held(study)
         slice_seconds = (self._deadline - self._opened) / len(self._demands)
-        if held and self._clock() - self._opened < slice_seconds:
-            return 1, -demand.typical, held
-        return 0, demand.used + held * demand.typical, held
+        can_wait = held > 0 and not demand.staged and self._clock() - self._opened < slice_seconds
+        return can_wait, demand.used + held * demand.typical, held

@@ -28,7 +28,8 @@ class Fit:
     params: dict[str, Any]
     terms: Any = None  # for the evaluator: a screen, a pruning bar, a number of rows
     threads: int = 1
-    useful_threads: int = 1  # if cores would otherwise idle; the result is the same
+    useful_threads: int = 1  # if there are cores to spare; the result is the same
+    work: float = 1  # roughly, against the search's other fits
     speculative: bool = False  # pruning may yet discard it
 
 

@@ -9,7 +9,7 @@ from ml4ray.config.schema import Hpo
 from ml4ray.search.pruning import make_pruner
 from ml4ray.search.records import Fit, FitKey, Outcome, Progress, Result, TrialRecord, Winner
 from ml4ray.search.sampling import OptunaStrategy
-from ml4ray.search.screening import ScreeningStrategy, Screens
+from ml4ray.search.screening import SCREENS_PER_FULL_FIT, ScreeningStrategy, Screens
 from ml4ray.search.space import Space
 from ml4ray.search.study import Scoreboard, Strategy, Study, Trial
 
@@ -105,6 +105,7 @@ class RosterStudy:
             plan.strategy(), self._board, patience=plan.hpo.patience_trials, optimum=plan.optimum
         )
         self.told = self._trials.told
+        self.staged = self._screens is not None
         self._rechecks: list[tuple[Trial, Trial]] | None = None  # each after its screen
         self._promoted = False
         self._screened: Trial | None = None  # the trial that became the finalist
@@ -120,7 +121,13 @@ class RosterStudy:
         for fit in self._board.wanted():
             plan = self._plan
             rows = fit.terms.rows if fit.terms else plan.space.facts.rows
-            yield replace(fit, threads=plan.threads(rows), useful_threads=plan.useful_threads(rows))
+            cheap = fit.terms and plan.space.spec.screening
+            yield replace(
+                fit,
+                threads=plan.threads(rows),
+                useful_threads=plan.useful_threads(rows),
+                work=rows * (1 if cheap else SCREENS_PER_FULL_FIT),
+            )
 
     def wants(self, key: FitKey) -> bool:
         return self._board.wants(key)

@@ -64,6 +64,7 @@ class Searcher(Protocol):
     """What the runtime needs of a study."""
 
     told: list[Trial]
+    staged: bool  # whether other fits follow its trials
 
     @property
     def finished(self) -> bool: ...
@@ -198,6 +199,7 @@ class Study:
         self._asked: list[Trial] = []
         self._since_best = 0
         self.told: list[Trial] = []
+        self.staged = False
         self.best: Trial | None = None
         self.stopped_early: str | None = None
         self.stopped_by_budget = False

@@ -93,21 +93,21 @@ def test_a_cluster_with_no_cpus_is_shown_the_demand():
 def test_idle_cores_become_threads(cpus, threads):
     ledger = Ledger(lambda: 0)
     ledger.resize(cpus)
-    ledger.declare("a", Demand(open_fits=4))
-    ledger.declare("b", Demand(open_fits=2))
-    fit = Fit("b", FitKey("confirm", 0, 0), {}, {}, useful_threads=8)
-    assert ledger.grant("b").threads(fit, 2) == threads
+    ledger.declare("a", Demand(open_work=40))
+    ledger.declare("b", Demand(open_work=20))
+    fit = Fit("b", FitKey("confirm", 0, 0), {}, {}, useful_threads=8, work=10)
+    assert ledger.grant("b").threads(fit, 20) == threads
 
 
 @pytest.mark.parametrize(("now", "slow_cores"), [(49, 9), (51, 2)])
-def test_slow_fits_go_first_only_while_no_slice_can_be_used_up(now, slow_cores):
+def test_a_staged_study_goes_first_only_while_no_slice_can_be_used_up(now, slow_cores):
     clock = [0]
     ledger = Ledger(lambda: clock[0], deadline=150, max_cpus=10)
     clock[0] = now
     ledger.resize(10)
     ledger.declare("hog", Demand(taken=10))
     for name, typical in (("quick", 1), ("slow", 4)):
-        ledger.declare(name, Demand(waiting=(1,) * 20, typical=typical))
+        ledger.declare(name, Demand(waiting=(1,) * 20, typical=typical, staged=name == "slow"))
     ledger.declare("hog", Demand(taken=10, returned=10))
     assert (ledger.held("slow"), ledger.held("quick")) == (slow_cores, 10 - slow_cores)
 
