@@ -14,7 +14,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks import common, datasets
+from benchmarks import common, datasets, overhead
 from benchmarks.peers import automl, plain
 from ml4ray import fit_pipeline, load
 from ml4ray.runtime.session import ray_session
@@ -56,6 +56,15 @@ def ml4ray_search(entry, seed):
     return (
         timing | {"winners": search.winners, "full_fits": fits} | final_fit(entry, search.winners)
     )
+
+
+def side_by_side(entry):
+    """Repeat both searches back to back, as the recorded times may be from another day."""
+    with tempfile.TemporaryDirectory() as folder:
+        script = plain.search(entry, Path(folder))["search_seconds"]
+    with ray_session():
+        ours = common.search_only(entry, common.config_for(entry, "tuned_ensemble")).seconds
+    return {"plain": script, "ml4ray": ours}
 
 
 def ml4ray_command(entry):
@@ -179,14 +188,15 @@ def command_table(results):
             "Loss against AutoGluon's search",
         ]
     ]
+    ratios = {"flaml": {}, "autogluon": {}}
     for name, found in results.items():
         if ours := found.get("ml4ray_command"):
-            peers = [
-                change(ours["loss"] / found[peer]["loss"]) if peer in found else "not measured"
-                for peer in ("flaml", "autogluon")
-            ]
-            rows.append([name, ours["limit"], f"{ours['seconds']:.0f}", *peers])
-    return common.markdown(rows)
+            for peer in ratios.keys() & found.keys():
+                ratios[peer][name] = ours["loss"] / found[peer]["loss"]
+            cells = (change(r[name]) if name in r else "not measured" for r in ratios.values())
+            rows.append([name, ours["limit"], f"{ours['seconds']:.0f}", *cells])
+    means = (f"**{change(geometric_mean(r.values()))}**" if r else "" for r in ratios.values())
+    return common.markdown([*rows, ["**Geometric mean**", "", "", *means]])
 
 
 def plot(points):
@@ -225,6 +235,13 @@ def main():
     }
     common.write_section("search", search_table(results))
     common.write_section("command", command_table(results))
+    check = common.once("credit/side_by_side", partial(side_by_side, datasets.DATASETS["credit"]))
+    common.write_section(
+        "side_by_side",
+        f"Repeated back to back on credit, the script took {check['plain']:.0f} s and ml4ray "
+        f"{check['ml4ray']:.1f} s: {check['plain'] / check['ml4ray']:.1f}x.",
+    )
+    overhead.main()
 
 
 if __name__ == "__main__":

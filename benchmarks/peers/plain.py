@@ -146,12 +146,12 @@ def tune(fold, spec, seconds, done, save):
     }
 
 
-def search(entry):
+def search(entry, folder=datasets.FOLDER):
     """Search the three boosters in turn; each takes an equal share of what the cap has left."""
     warnings.simplefilter("ignore")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     fold = Fold.of(entry)
-    file = datasets.FOLDER / f"{entry.name}.plain-trials.json"
+    file = folder / f"{entry.name}.plain-trials.json"
     done = json.loads(file.read_text()) if file.exists() else {spec: [] for spec in MODELS}
     studies, spent = {}, 0.0
     for index, spec in enumerate(MODELS):

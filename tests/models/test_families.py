@@ -34,7 +34,9 @@ SHORT = {
 
 class Bench:
     def __init__(self, name, task, *settings, rows=300, separable=False):
-        config = toys.config("tuned_ensemble", f"roster.models=['{name}']", *settings)
+        # Acceleration would leave out the imbalance axis.
+        whole = "hpo.accelerate=false"
+        config = toys.config("tuned_ensemble", f"roster.models=['{name}']", whole, *settings)
         self.name = name
         table = toys.table(task, rows)
         if separable:
