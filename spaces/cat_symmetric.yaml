@@ -7,6 +7,9 @@ requires: catboost
 monotone: true
 fixed:
   random_seed: {derive: seed}
+  leaf_estimation_backtracking:
+    value: "No"
+    why: Backtracking compares sums that round differently by thread count, and so changes the model.
   ag.monotone: {derive: monotone, when: monotone}
 parameters:
   auto_class_weights: {value: Balanced, when: imbalance == 'native_class_weight'}

@@ -185,6 +185,14 @@ def test_threads_do_not_change_a_fit(name):
     assert all(np.array_equal(outputs[0], output) for output in outputs)
 
 
+def test_threads_do_not_change_catboost_over_many_leaf_steps():
+    bench = Bench("CAT:symmetric", "regression", rows=20_000)
+    params = bench.space.replay(bench.space.starting_points(1)[0])
+    params |= {"leaf_estimation_iterations": 10, "learning_rate": 0.1, "iterations": 60}
+    one, many = (bench.fit(params, threads)[2] for threads in (1, 8))
+    assert np.array_equal(one, many)
+
+
 @pytest.mark.parametrize("name", toys.BOOSTERS)
 def test_a_hopeless_screen_stops_early_with_a_score(name):
     bench = bench_of(name, "regression")
