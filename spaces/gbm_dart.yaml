@@ -15,4 +15,5 @@ parameters:
   max_drop: {int_range: [2, 50], log: true, focus: [2, 20]}
   xgboost_dart_mode: {choices: [false, true]}
   uniform_drop: {choices: [false, true]}
+  column_pairs: null
 screening: null

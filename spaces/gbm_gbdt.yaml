@@ -46,6 +46,12 @@ parameters:
     focus: [8, 70]
     when: has_categories
     why: Splitting one level off at a time overfits less than sorting the levels by the label.
+  column_pairs:
+    choices: [0, 16]
+    capped: [0]
+    focus: [16]
+    when: may_pair and not monotone and rows <= 100000
+    why: ml4ray's own. It adds sums, differences, products and ratios of columns, which trees learn slowly from few rows.
   feature_pre_filter: {value: false, why: One binned dataset serves every min_data_in_leaf.}
 screening:
   cheap: {learning_rate: 0.1, max_bin: 63}

@@ -12,6 +12,7 @@ parameters:
   learning_rate: null  # a forest averages its trees, so the rate changes nothing
   leaf_fraction: {range: [0, 1], focus: [0.4, 1], auxiliary: true, why: A forest needs large trees.}
   path_smooth: null
+  column_pairs: null
   feature_fraction: {range: [0.2, 1], focus: [0.6, 1]}
   feature_fraction_bynode: {range: [0.2, 1]}
   bagging_freq: {int_range: [1, 5], focus: [1, 1], why: This mode needs row sampling.}

@@ -212,6 +212,7 @@ def test_what_acceleration_adds_and_leaves_out(setting, spares, balances):
     problem = Problem.of(toys.table(), "y", toys.config("tuned_single", setting))
     assert len(problem.spare_folds) == spares
     assert problem.spaces["GBM:gbdt"].facts.may_balance == balances
+    assert problem.spaces["GBM:gbdt"].facts.may_pair == problem.config.hpo.accelerate
     if spares:
         validated = [row for fold in problem.folds + problem.spare_folds for row in fold.val]
         assert sorted(validated) == sorted(problem.dataset.tuning)

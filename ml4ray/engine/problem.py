@@ -1,5 +1,6 @@
 """A checked request: everything that can be refused has been, and nothing has been written."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -137,16 +138,17 @@ class Problem:
 
     def _facts(self) -> Facts:
         dataset = self.dataset
-        y, kinds = dataset.rows.y[dataset.tuning], {c.kind for c in dataset.schema.columns}
+        y, kinds = dataset.rows.y[dataset.tuning], Counter(c.kind for c in dataset.schema.columns)
         shares = np.bincount(y) / len(y) if dataset.target.classes else None
         return Facts(
             task=dataset.target.task,
             rows=max((len(fold.train) for fold in self.folds), default=len(y)),
             columns=len(dataset.schema.columns),
             seed=self.config.execution.seed,
-            has_categories=bool(kinds & {"category", "text"}),
+            has_categories=bool(kinds["category"] or kinds["text"]),
             weighted=dataset.rows.weights is not None,
             may_balance=not (self.config.hpo.accelerate and self.metric.name in PROPER),
+            may_pair=self.config.hpo.accelerate and kinds["number"] + kinds["date"] > 1,
             class_ratio=1 if shares is None else float(shares[0] / shares[1]),
             impurity=float(y.var() if shares is None else 1 - shares @ shares),
             distribution="gaussian" if dataset.target.classes else distribution(dataset.rows.y),

@@ -1,5 +1,7 @@
 """LightGBM, trained round by round on a binned dataset that trials share."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import lightgbm as lgb
@@ -12,11 +14,14 @@ from autogluon.tabular.models.lgb.hyperparameters.parameters import (
 )
 
 from ml4ray.models.family import Family
+from ml4ray.models.pairs import Pair, choose_pairs, with_pairs
 
 
 class LightGBM(Family, LGBModel):
     stops_on_time = True
     threaded = True
+    shapes_preprocessing = ("column_pairs",)
+    pairs: Sequence[Pair] = ()
 
     def _fit(
         self,
@@ -33,24 +38,37 @@ class LightGBM(Family, LGBModel):
         stopper = self.start_stopper(len(X), time_limit)
         metric, _ = self._get_stopping_metric_internal()
         native = isinstance(metric, str)
-        params = {
+        # A pair could undo a column's constraint, and a list has no entries for added columns.
+        if self.params_aux.get("monotone") or any(type(v) is list for v in self.params.values()):
+            self.params.pop("column_pairs", None)
+        task = {
             "objective": get_lgb_objective(self.problem_type),
-            "metric": metric if native else "None",
             "num_class": self.num_classes if self.problem_type == "multiclass" else 1,
             "verbose": -1,
             "feature_pre_filter": False,
             # Left to itself, LightGBM picks a layout by timing both, and they round differently.
             "force_col_wise": True,
             "deterministic": True,
+        }
+        params = {
+            **task,
+            "metric": metric if native else "None",
             **self._get_model_params(),
             "num_threads": num_cpus,
         }
+        pairs = params.pop("column_pairs", 0)
         rounds = params.pop("num_boost_round", DEFAULT_NUM_BOOST_ROUND)
         binning = lgb.Dataset(None, params=params).get_params()
 
         def bin_rows() -> tuple[lgb.Dataset, lgb.Dataset | None]:
-            options = {**binning, "verbose": -1, "num_threads": num_cpus, "seed": params["seed"]}
+            run = {"verbose": -1, "num_threads": num_cpus, "seed": params["seed"]}
+            options = binning | run
             frame = self.preprocess(X, y=y, is_train=True, keep=False)
+            if pairs:
+                self.pairs = self.cached(
+                    "pairs", partial(choose_pairs, frame, y, pairs, task | run)
+                )
+                frame = with_pairs(frame, self.pairs)
             train = lgb.Dataset(frame, y, weight=sample_weight, params=options).construct()
             if X_val is None or not self.stops_early:
                 return train, None
@@ -80,6 +98,9 @@ class LightGBM(Family, LGBModel):
             booster.model_from_string(booster.model_to_string())  # sheds the rounds past the best
         self.model = booster.free_dataset()
         self.params_trained["num_boost_round"] = stopper.rounds
+
+    def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> pd.DataFrame:
+        return with_pairs(super()._preprocess(X, **kwargs), self.pairs)
 
     def _source_columns(self) -> list[str]:
         """The booster's columns, under the names that they had before AutoGluon cleaned them."""

@@ -20,6 +20,7 @@ from ml4ray.search.records import Outcome, Result
 from ml4ray.versions import package_versions
 
 ABANDON_SECONDS = 1.5
+ACTOR_IMPORTS = ["ray.tune.search.optuna", "ml4ray.search.roster"]
 MAX_RESTARTS = 10  # of one actor, with no new result in between
 
 
@@ -71,9 +72,9 @@ class Search:
         for actor in self._actors.values():
             ray.kill(actor)
 
-    def put(self, evaluator: Evaluator) -> None:
-        """Put the data in the object store, once for all fits."""
-        self._workload = Workload(ray.put(evaluator), tuple(package_versions().items()))
+    def put(self, evaluator: Evaluator, *imports: str) -> None:
+        """Put the data in the object store, once for all fits, with the modules that it needs."""
+        self._workload = Workload(ray.put(evaluator), tuple(package_versions().items()), imports)
 
     def run(
         self, plans: Sequence[Plan], history: Iterable[Result], monitor: Monitor
@@ -105,7 +106,7 @@ class Search:
 
     def _spawn(self, study: str | None) -> None:
         name = f"ml4ray {study or 'budget'} {uuid.uuid4().hex[:8]}"
-        imports = ["ray.tune.search.optuna"] if self._spares is None else []
+        imports = ACTOR_IMPORTS if self._spares is None else []
         arguments = (study, name, imports) if study else ()
         kind: Any = StudyActor if study else BudgetActor
         self._actors[study] = kind.options(name=name, resources=ON_HEAD).remote(*arguments)

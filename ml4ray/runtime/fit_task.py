@@ -16,6 +16,7 @@ import ray
 from threadpoolctl import ThreadpoolController
 
 from ml4ray.errors import RunError
+from ml4ray.runtime.imports import import_for_good
 from ml4ray.search.records import Fit, Result, Score
 from ml4ray.versions import PACKAGES, package_versions
 
@@ -33,6 +34,7 @@ class Evaluator(Protocol):
 class Workload:
     evaluator: Any  # its ObjectRef, which Ray does not fetch while it is inside another value
     versions: tuple[tuple[str, str], ...]
+    imports: tuple[str, ...] = ()
 
 
 @lru_cache(maxsize=1)
@@ -44,6 +46,7 @@ def _unpack(workload: Workload) -> Evaluator:
                 f"The node {platform.node()} has {package} {here.get(package, 'missing')}, and the "
                 f"driver has {there.get(package, 'none')}. Give all nodes the same packages."
             )
+    import_for_good(workload.imports)
     return ray.get(workload.evaluator)
 
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib import import_module
 from itertools import chain, islice
 from typing import Any, Protocol
 
@@ -15,6 +14,7 @@ import ray
 from ml4ray.runtime.budget_actor import Limits, unlisted
 from ml4ray.runtime.fit_task import Workload
 from ml4ray.runtime.flights import Flight, Flights
+from ml4ray.runtime.imports import import_for_good
 from ml4ray.search.ledger import Demand, Grant
 from ml4ray.search.records import Fit, FitKey, Outcome, Progress, Result, TrialRecord
 from ml4ray.search.study import Searcher
@@ -219,8 +219,7 @@ class StudyActor:
         self._title = title
         self._name = name
         self._ready = asyncio.Event()
-        for module in imports:  # now, while the driver is still preparing the data
-            import_module(module)
+        import_for_good(imports)  # now, while the driver is still preparing the data
 
     def __repr__(self) -> str:
         return f"StudyActor({self._title})"

@@ -34,6 +34,7 @@ class Facts:
     has_categories: bool = False
     weighted: bool = False
     may_balance: bool = True  # whether balancing the classes is worth trials
+    may_pair: bool = False  # whether combining numeric columns is worth trials
     class_ratio: float = 1  # negatives per positive
     impurity: float = 1  # the label's Gini impurity, or its variance
     distribution: str = "gaussian"

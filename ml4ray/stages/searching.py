@@ -93,7 +93,7 @@ def _run(
             journal.note(f"The Ray dashboard is at http://{dashboard} while the search runs.")
         prepared = generated.result()
         assert prepared.evaluator
-        running.put(prepared.evaluator)
+        running.put(prepared.evaluator, type(prepared.evaluator).__module__)
         prepared.evaluator = None  # the object store's copy is the only one needed
         monitor = JournalMonitor(journal, deadline, problem.metric.sign)
         outcomes = running.run(problem.plans(), journal.results, monitor)

@@ -1,5 +1,6 @@
 """Each spec's class and space, on real fits."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -42,7 +43,8 @@ class Bench:
         if separable:
             table["hint"] = table["y"].rank(method="dense")
         self.problem = problem = Problem.of(table, "y", config)
-        self.space = problem.spaces[name]
+        space = problem.spaces[name]
+        self.space = replace(space, facts=replace(space.facts, may_pair=True))
         generated = generate_features(problem)
         self.features, self.evaluator = generated.features, generated.evaluator
 
@@ -104,6 +106,7 @@ def test_a_trial_predicts_as_autogluons_own_class_does(name, task, tmp_path):
         params = bench.short(params)
     if name in ("RF", "XT", "LR"):
         del params["learning_rate"]
+    params.pop("column_pairs", None)
     bench.fit(bench.short(bench.corner(lambda _, ends: ends[0])))  # fills the caches
     model, fold, ours = bench.fit(params)
 

@@ -73,6 +73,21 @@ def test_the_imbalance_axis(name, facts, arms):
     assert {draws.get("imbalance") for _, draws in sample(space(name, **facts))} == arms
 
 
+@pytest.mark.parametrize(
+    ("options", "offered"),
+    [
+        ({}, {0, 16}),
+        ({"capped": True}, {0}),
+        ({"may_pair": False}, {None}),
+        ({"monotone": {"a": 1}}, {None}),
+        ({"rows": 200_000}, {None}),
+    ],
+)
+def test_where_column_pairs_are_searched(options, offered):
+    drawn = sample(space("GBM", **{"may_pair": True} | options))
+    assert {params.get("column_pairs") for params, _ in drawn} == offered
+
+
 def test_a_user_changes_one_parameter_or_the_whole_space():
     one = space("GBM", {"parameters": {"num_leaves": {"int_range": [3, 5]}, "lambda_l1": None}})
     for params, draws in sample(one, 5):

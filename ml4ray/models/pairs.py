@@ -1,0 +1,57 @@
+"""Sums, differences, products and ratios of two columns, which trees can only approximate."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations, product
+from typing import Any, NamedTuple
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+
+PROBE_ROWS = 5000
+PROBE_ROUNDS = 50
+PAIRED_COLUMNS = 8
+MIN_VALUES = 5  # a column with fewer is a flag or a code
+_OPERATIONS = ("divide", "multiply", "subtract", "add")
+_PROBE = {"learning_rate": 0.2, "num_leaves": 12, "max_bin": 31, "metric": "None"}
+
+
+class Pair(NamedTuple):
+    columns: tuple[str, str]
+    operation: str  # NumPy's name for it
+
+
+def choose_pairs(X: pd.DataFrame, y: pd.Series, count: int, task: Mapping[str, Any]) -> list[Pair]:
+    """Return up to `count` pairs: those that a small booster splits on most, given the choice.
+
+    `task` holds LightGBM's objective, seed and threads.
+    """
+    rows = np.sort(np.random.default_rng(task["seed"]).permutation(len(X))[:PROBE_ROWS])
+    X, y = X.iloc[rows], y.iloc[rows]
+    numeric = X.select_dtypes("number")
+    columns = list(numeric.columns[numeric.nunique() >= MIN_VALUES])
+    if len(columns) > PAIRED_COLUMNS:
+        splits = pd.Series(_splits(X, y, task), X.columns)
+        columns = list(splits[columns].nlargest(PAIRED_COLUMNS).index)
+    pairs = [Pair(*choice) for choice in product(combinations(columns, 2), _OPERATIONS)]
+    if not pairs:
+        return []
+    used = _splits(with_pairs(X, pairs), y, {**task, "feature_fraction": 0.5})[X.shape[1] :]
+    return [pairs[i] for i in np.argsort(-used, kind="stable")[:count] if used[i]]
+
+
+def with_pairs(X: pd.DataFrame, pairs: Sequence[Pair]) -> pd.DataFrame:
+    """Append a column for each pair. A division by zero or an overflow gives a missing value."""
+    if not pairs:
+        return X
+    added = np.empty((len(pairs), len(X)))
+    with np.errstate(all="ignore"):
+        for (columns, operation), out in zip(pairs, added, strict=True):
+            getattr(np, operation)(*(X[name].to_numpy(float) for name in columns), out=out)
+    added[~np.isfinite(added)] = np.nan
+    names = [f"__pair_{number}__" for number in range(len(pairs))]
+    return pd.concat([X, pd.DataFrame(added.T, X.index, names)], axis=1, copy=False)
+
+
+def _splits(X: pd.DataFrame, y: pd.Series, task: Mapping[str, Any]) -> np.ndarray:
+    return lgb.train({**task, **_PROBE}, lgb.Dataset(X, y), PROBE_ROUNDS).feature_importance()
