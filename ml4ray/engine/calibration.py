@@ -1,7 +1,7 @@
 """Temperature scaling and the decision threshold, each cross-fitted for an honest score."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -43,7 +43,7 @@ def calibrate(rows: Rows, proba: np.ndarray) -> Adjustment:
         )
         return float(np.exp(found.x))
 
-    if not _enough(rows):
+    if not enough(rows):
         return Adjustment(None, proba)
     crossed = _cross_fit(rows, proba, fit, scale)
     gains = [
@@ -53,6 +53,25 @@ def calibrate(rows: Rows, proba: np.ndarray) -> Adjustment:
     ]
     helps = np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
     return crossed if helps else Adjustment(None, proba)
+
+
+def at_predicted_shares(rows: Rows, proba: np.ndarray) -> Rows:
+    """Weigh the rows so that each class has the share that the model predicts on average.
+
+    A later period has its own class shares. A temperature would take them for the model's fault,
+    and correct for them again after the refit has learnt them.
+    """
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    mean = np.average(proba, axis=0, weights=weights)
+    predicted = np.array([1 - mean, mean]) if proba.ndim == 1 else mean
+    seen = np.maximum(np.bincount(rows.y, weights), 1e-12)
+    return replace(rows, weights=weights * predicted[rows.y] / seen[rows.y])
+
+
+def moved_cut(cut: float, before: np.ndarray, after: np.ndarray) -> float:
+    """Move a cut by as much, in log odds, as the mean probability on the same rows has moved."""
+    odds, old, new = logit(np.clip([cut, before.mean(), after.mean()], 1e-12, 1 - 1e-12))
+    return float(expit(odds + new - old))
 
 
 def choose_threshold(rows: Rows, proba: np.ndarray, metric: Metric) -> Adjustment:
@@ -68,7 +87,7 @@ def choose_threshold(rows: Rows, proba: np.ndarray, metric: Metric) -> Adjustmen
             rows.y[at], output[at], _at(rows.weights, at), task="binary", threshold=cut
         )
 
-    if not _enough(rows):
+    if not enough(rows):
         return Adjustment(None, proba)
     crossed = _cross_fit(
         rows,
@@ -81,7 +100,7 @@ def choose_threshold(rows: Rows, proba: np.ndarray, metric: Metric) -> Adjustmen
     return crossed if helps else Adjustment(None, proba)
 
 
-def _enough(rows: Rows) -> bool:
+def enough(rows: Rows) -> bool:
     """On rows of nearly one class, ever sharper probabilities would always seem better."""
     return len(rows) >= MIN_ROWS and len(rows) - np.bincount(rows.y).max() >= MIN_OTHER_ROWS
 

@@ -4,7 +4,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,14 @@ from autogluon.tabular import TabularPredictor
 from ml4ray.config.schema import Engine
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.data.target import Target
-from ml4ray.engine.calibration import calibrate, choose_threshold, parts
+from ml4ray.engine.calibration import (
+    at_predicted_shares,
+    calibrate,
+    choose_threshold,
+    enough,
+    moved_cut,
+    parts,
+)
 from ml4ray.errors import InputError
 from ml4ray.models.metrics import Metric
 
@@ -90,15 +97,22 @@ class Evaluation:
         kind = "out-of-fold, optimistic" if self.out_of_fold else "holdout"
         return self.scored.summary() | {"kind": kind, "constant": constant}
 
-    def ship(self, predictor: TabularPredictor) -> None:
-        """Give the predictor's best model, refitted or not, the temperature and the threshold."""
+    def ship(self, predictor: TabularPredictor, *, new_period: bool) -> Self:
+        """Give the predictor's best model the temperature and the threshold, and return those.
+
+        A model refitted on a `new_period` has taken on its level, so the threshold follows.
+        """
         if self.temperature is not None:
             model = predictor._trainer.load_model(predictor.model_best)
             model.temperature_scalar = self.temperature
             model.save()
-        if self.threshold is not None:
-            predictor.set_decision_threshold(self.threshold)
+        if (threshold := self.threshold) is not None:
+            if new_period:
+                output = best_output(predictor, self.scored.rows.X, self.scored.target)
+                threshold = moved_cut(threshold, self.scored.output, output)
+            predictor.set_decision_threshold(threshold)
         predictor.save()
+        return replace(self, threshold=threshold)
 
 
 def evaluate(
@@ -127,13 +141,17 @@ def evaluate(
     constant = replace(scored, output=_constant(dataset, len(rows)))
 
     temperature = threshold = None
+    drifts = dataset.policy.name == "temporal"
     if target.classes and engine.calibrate:
-        calibrated = calibrate(rows, scored.output)
+        weighed = at_predicted_shares(rows, scored.output) if drifts else rows
+        calibrated = calibrate(weighed, scored.output)
         temperature, scored = calibrated.value, replace(scored, output=calibrated.output)
     labels_scored = metric.scorer.needs_pred and metric.name not in NO_THRESHOLD
     if target.task == "binary" and engine.tune_threshold and labels_scored:
         cut = choose_threshold(rows, scored.output, metric)
         threshold, scored = cut.value, replace(scored, decisions=cut.output)
+        if threshold is None and drifts and enough(rows):
+            threshold = 0.5  # it proved as good as any, and must follow the refit like any other
     gains = np.array([scored.score(at) - constant.score(at) for at in parts(rows, GATE_PARTS)])
     noise = np.nan_to_num(np.nanstd(gains, ddof=1)) / math.sqrt(GATE_PARTS)
     beats = not scored.score() - constant.score() <= noise  # an undefined score proves nothing

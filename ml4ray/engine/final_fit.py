@@ -7,11 +7,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, redirect_stderr
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from autogluon.core.constants import REFIT_FULL_NAME
+from autogluon.core.models import WeightedEnsembleModel
 from autogluon.tabular import TabularPredictor
 
 from ml4ray.config import Ml4Config
@@ -51,17 +54,29 @@ class FinalFit:
             raise RunError(f"No model could be fitted on this machine. {reasons}")
         return predictor
 
-    def refit_seconds(self, predictor: TabularPredictor) -> float:
-        """Estimate the refit of the best model from what its parts took."""
+    def refit_plan(
+        self, predictor: TabularPredictor, seconds: float
+    ) -> tuple[list[str], list[str]]:
+        """Split the best model's parts into those that `seconds` can refit, and the slowest others.
+
+        Bags go together or not at all, as AutoGluon would cut one that is left out to a fold.
+        """
         trainer = predictor._trainer
-        parts = trainer.get_minimum_model_set(predictor.model_best)
-        spent = sum(trainer.get_model_attribute(name, "fit_time") for name in parts)
         folds = max(1, trainer.k_fold)
         # Folds ran side by side, and a single fit uses the cores less well.
-        return spent * ROWS_GROWTH * (1 if folds == 1 else min(self.cores, folds) ** 0.5 / folds)
+        growth = ROWS_GROWTH * min(self.cores, folds) ** 0.5 / folds
+        costs = {
+            name: growth * trainer.get_model_attribute(name, "fit_time")
+            for name in trainer.get_minimum_model_set(predictor.model_best)
+            if not issubclass(trainer.get_model_attribute(name, "type"), WeightedEnsembleModel)
+        }
+        parts = sorted(costs, key=costs.__getitem__)
+        count = sum(total <= seconds for total in accumulate(costs[name] for name in parts))
+        count = 0 if folds > 1 and count < len(parts) else count
+        return parts[:count], parts[count:]
 
-    def refit(self, predictor: TabularPredictor) -> None:
-        """Retrain the best model's parts on every row, the holdout included, and ship those."""
+    def refit(self, predictor: TabularPredictor, kept: Sequence[str] = ()) -> None:
+        """Retrain the best model's parts, but for `kept`, on every row, and ship those."""
         trainer, holdout = predictor._trainer, self.dataset.rows.take(self.dataset.holdout)
         X, y = trainer.load_X_val(), trainer.load_y_val()
         if len(holdout):
@@ -71,6 +86,17 @@ class FinalFit:
             X, y = pd.concat([X, unseen]), pd.concat([y, pd.Series(holdout.y, unseen.index)])
         if X is not None and predictor._learner.class_weights:
             X[predictor.sample_weight] = y.map(predictor._learner.class_weights).to_numpy()
+        for name in kept:  # a copy stands in, as AutoGluon's does for a model that cannot refit
+            same = trainer.load_model(name).convert_to_refit_full_via_copy()
+            trainer._add_model(same, stack_name=REFIT_FULL_NAME, _is_refit=True)
+            trainer.save_model(same)
+            score = trainer.get_model_attribute(name, "val_score")
+            trainer._update_model_attr(
+                same.name,
+                refit_full=True,
+                refit_full_parent=name,
+                refit_full_parent_val_score=score,
+            )
         predictor.refit_full(predictor.model_best, X_val=X, y_val=y, **self._resources)
 
     @property

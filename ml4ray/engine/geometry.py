@@ -51,8 +51,6 @@ class Geometry:
             cuts.append(
                 f"{dropped} of {wanted.bag_folds} bag folds" if self.bag_folds else "bagging"
             )
-        if wanted.refit and not self.refit:
-            cuts.append("the refit")
         return cuts
 
 

@@ -39,7 +39,8 @@ class LightGBM(Family, LGBModel):
         metric, _ = self._get_stopping_metric_internal()
         native = isinstance(metric, str)
         # A pair could undo a column's constraint, and a list has no entries for added columns.
-        if self.params_aux.get("monotone") or any(type(v) is list for v in self.params.values()):
+        listed = any(isinstance(value, list | tuple) for value in self.params.values())
+        if listed or self.params_aux.get("monotone"):
             self.params.pop("column_pairs", None)
         task = {
             "objective": get_lgb_objective(self.problem_type),

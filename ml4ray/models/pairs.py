@@ -1,5 +1,6 @@
 """Sums, differences, products and ratios of two columns, which trees can only approximate."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import combinations, product
 from typing import Any, NamedTuple
@@ -10,6 +11,9 @@ import pandas as pd
 
 PROBE_ROWS = 5000
 PROBE_ROUNDS = 50
+# A probe does not watch the clock, so on wide tables and with many classes it shrinks.
+PROBE_CELLS = 2_500_000
+PROBE_TREES = 250
 PAIRED_COLUMNS = 8
 MIN_VALUES = 5  # a column with fewer is a flag or a code
 _OPERATIONS = ("divide", "multiply", "subtract", "add")
@@ -24,9 +28,10 @@ class Pair(NamedTuple):
 def choose_pairs(X: pd.DataFrame, y: pd.Series, count: int, task: Mapping[str, Any]) -> list[Pair]:
     """Return up to `count` pairs: those that a small booster splits on most, given the choice.
 
-    `task` holds LightGBM's objective, seed and threads.
+    `task` holds LightGBM's objective, num_class, seed and threads.
     """
-    rows = np.sort(np.random.default_rng(task["seed"]).permutation(len(X))[:PROBE_ROWS])
+    size = min(PROBE_ROWS, PROBE_CELLS // X.shape[1])
+    rows = np.sort(np.random.default_rng(task["seed"]).permutation(len(X))[:size])
     X, y = X.iloc[rows], y.iloc[rows]
     numeric = X.select_dtypes("number")
     columns = list(numeric.columns[numeric.nunique() >= MIN_VALUES])
@@ -54,4 +59,5 @@ def with_pairs(X: pd.DataFrame, pairs: Sequence[Pair]) -> pd.DataFrame:
 
 
 def _splits(X: pd.DataFrame, y: pd.Series, task: Mapping[str, Any]) -> np.ndarray:
-    return lgb.train({**task, **_PROBE}, lgb.Dataset(X, y), PROBE_ROUNDS).feature_importance()
+    rounds = min(PROBE_ROUNDS, math.ceil(PROBE_TREES / task["num_class"]))
+    return lgb.train({**task, **_PROBE}, lgb.Dataset(X, y), rounds).feature_importance()

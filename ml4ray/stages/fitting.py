@@ -64,9 +64,10 @@ def _fit_winners(
     final = FinalFit(dataset, features, problem.metric, config, int(cores))
     limit = config.engine.time_limit
     end = limit - wrap_up_reserve(limit) if limit else math.inf
+    refit = config.engine.refit_full
 
     with journal.stage("ag_fit"):
-        predictor, refit = _fit(problem, final, winners, journal, end, path)
+        predictor = _fit(problem, final, winners, journal, end, path)
     with journal.stage("evaluate"):
         fastest = config.deployment.max_inference_seconds_per_row
         if fastest:
@@ -81,15 +82,17 @@ def _fit_winners(
             else feature_importance(predictor, evaluated.scored, allowed)
         )
 
-    if refit and journal.seconds + final.refit_seconds(predictor) > end:
-        journal.warn("The time limit left no room for the refit.")
-        refit = False
+    affordable, kept = final.refit_plan(predictor, end - journal.seconds) if refit else ([], [])
+    refit = bool(affordable)
+    if kept:
+        which = f" of {' or '.join(kept)}" if refit else ""
+        journal.warn(f"The time limit left no room for the refit{which}.")
     if refit:
         with journal.stage("refit"):
-            final.refit(predictor)
+            final.refit(predictor, kept)
     else:
         journal.skip("refit", "time_limit" if config.engine.refit_full else "disabled_by_config")
-    evaluated.ship(predictor)
+    evaluated = evaluated.ship(predictor, new_period=refit and dataset.policy.name == "temporal")
 
     batch = evaluation.LATENCY_BATCH if fastest else min(1000, len(dataset.rows))
     latency = evaluation.seconds_per_row(predictor, dataset.rows.X, predictor.model_best, batch)
@@ -110,8 +113,8 @@ def _fit(
     journal: Journal,
     end: float,
     path: Path,
-) -> tuple[TabularPredictor, bool]:
-    """Fit what the time affords, and say whether a refit is planned."""
+) -> TabularPredictor:
+    """Fit what the time affords."""
     geometry = wanted = problem.geometry
     seconds = None
     if limit := problem.config.engine.time_limit:
@@ -138,4 +141,4 @@ def _fit(
     tried = {name.split("_")[0].split("/")[0] for name in (*names, *failed)}
     if skipped := [spec.title for spec in ranked if spec.title not in tried]:
         journal.warn(f"The time limit left no room for {' or '.join(skipped)}.")
-    return predictor, geometry.refit
+    return predictor

@@ -12,9 +12,11 @@ from toy_models import Spy
 
 from ml4ray import InputError, fit_pipeline
 from ml4ray.data.dataset import Rows
-from ml4ray.engine.calibration import calibrate
+from ml4ray.engine.calibration import at_predicted_shares, calibrate, scale
+from ml4ray.engine.final_fit import FinalFit
 from ml4ray.engine.geometry import Geometry
 from ml4ray.engine.problem import Problem, distribution
+from ml4ray.stages.preparing import generate_features
 
 SPY = "hpo.spaces.GBM.model=toy_models:Spy"
 
@@ -155,6 +157,39 @@ def test_the_temperature_and_the_threshold_ship_with_the_refitted_model():
     )
 
 
+def drifting(days, seed):
+    """Twenty rows a day. From day 360, which begins the holdout, the odds are a fifth as high."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"day": np.repeat(days, 20), "a": rng.normal(size=20 * len(days))})
+    truth = expit(table["a"] - 0.8 - 1.6 * (table["day"] >= 360))
+    return table.assign(y=(rng.random(len(table)) < truth).astype(int)), truth
+
+
+def test_a_shift_in_the_latest_period_is_not_corrected_twice():
+    (table, _), (later, truth) = drifting(range(400), 0), drifting(range(400, 800), 1)
+    smooth = [
+        "split.time_column=day",
+        "hpo.spaces.GBM.fixed={max_depth: {value: 2}, min_data_in_leaf: {value: 300}}",
+    ]
+    assert fit(table, *smooth).predict_proba(later)[1].mean() == pytest.approx(
+        truth.mean(), abs=0.03
+    )
+    cut = fit(table, *smooth, "eval_metric=f1", test=later)
+    assert cut.test["value"] > 0.2  # at the holdout's own cut, no row would be flagged
+    assert cut.record["decision_threshold"] == cut.predictor.decision_threshold
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_overconfidence_is_still_corrected_in_a_period_with_other_class_shares(classes):
+    rng = np.random.default_rng(0)
+    truth = rng.dirichlet([2] * classes, 20_000)
+    y = (truth.cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1)
+    kept = (y > 0) | (rng.random(20_000) < 0.3)
+    rows = Rows(pd.DataFrame(index=range(kept.sum())), y[kept], None)
+    bold = scale(truth[kept, 1] if classes == 2 else truth[kept], 1 / 3)
+    assert calibrate(at_predicted_shares(rows, bold), bold).value == pytest.approx(3, rel=0.15)
+
+
 def test_a_model_of_noise_is_warned_about():
     table = toys.table("regression").assign(y=np.random.default_rng(1).normal(size=400))
     assert "does not beat a constant" in " ".join(fit(table, "roster.models=[XT]").warnings)
@@ -197,6 +232,32 @@ def test_the_latency_limit_picks_a_faster_model_or_is_refused():
     )
     with pytest.raises(InputError, match="No model predicts within"):
         fit(table, "deployment.max_inference_seconds_per_row=1.0e-12")
+
+
+@pytest.mark.parametrize("bag", [0, 2])
+def test_a_short_refit_retrains_the_quick_parts_of_a_blend_but_no_part_of_a_bag(bag, tmp_path):
+    table = toys.table("regression", 1000)
+    problem = Problem.of(table, "y", toys.config("untuned_ensemble", "roster.models=[RF, LR]"))
+    features = generate_features(problem).features
+    final = FinalFit(problem.dataset, features, problem.metric, problem.config, 1)
+    winners = [(spec, problem.spaces[spec.name].defaults()) for spec in problem.specs]
+    predictor = final.fit(winners, Geometry(bag, 0, True), None, tmp_path)
+    forest, linear = predictor.model_names(level=1)
+    for name, seconds in {forest: 100, linear: 1}.items():
+        predictor._trainer._update_model_attr(name, fit_time=seconds)
+    assert final.refit_plan(predictor, 1000) == ([linear, forest], [])
+    affordable, kept = final.refit_plan(predictor, 10)
+    assert affordable == ([] if bag else [linear])
+    if not bag:
+        final.refit(predictor, kept)
+        predictor = predictor.load(str(tmp_path))
+        each = predictor.predict_multi(table)
+        assert each[f"{forest}_FULL"].equals(each[forest])
+        assert not each[f"{linear}_FULL"].equals(each[linear])
+        weights = predictor._trainer.load_model("WeightedEnsemble_L2")._get_model_weights()
+        blend = sum(weight * each[f"{name}_FULL"] for name, weight in weights.items())
+        np.testing.assert_allclose(predictor.predict(table), blend, atol=1e-4)
+        assert len(predictor.leaderboard()) == 6
 
 
 def test_a_short_limit_still_delivers_a_model_and_says_what_it_left_out():

@@ -14,7 +14,7 @@ from ml4ray.search.records import Fit, FitKey
 from ml4ray.stages.preparing import generate_features
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-TASK = {"objective": "regression", "seed": 0, "verbose": -1}
+TASK = {"objective": "regression", "num_class": 1, "seed": 0, "verbose": -1}
 PARAMS = {"seed": 0, "num_boost_round": 150, "learning_rate": 0.1}
 
 
@@ -37,6 +37,13 @@ def test_the_ratio_behind_the_label_is_chosen_first():
 def test_flags_and_lone_columns_are_not_paired():
     X = pd.DataFrame({"size": np.arange(200.0), "flag": np.arange(200) % 2})
     assert choose_pairs(X, X["size"] * X["flag"], 16, TASK) == []
+
+
+def test_the_shorter_probe_of_many_classes_still_finds_a_product():
+    X = loans(8000)[["other0", "other1", "other2"]]
+    y = pd.qcut(X["other0"] * X["other1"], 40, labels=False)
+    pairs = choose_pairs(X, y, 1, TASK | {"objective": "multiclass", "num_class": 40})
+    assert pairs == [Pair(("other0", "other1"), "multiply")]
 
 
 def test_what_cannot_be_computed_is_missing():
