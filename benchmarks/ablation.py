@@ -76,7 +76,7 @@ def search(variant, name, seed):
         for change in changes:
             if isinstance(change, tuple):
                 stack.enter_context(patch(*change))
-        settings = [change for change in changes if isinstance(change, str)]
+        settings = [common.UNPAIRED, *(change for change in changes if isinstance(change, str))]
         config = common.config_for(entry, "tuned_ensemble", *settings, seed=seed)
         problem = Problem.of(train, entry.target, config, test)
         generated = generate_features(problem)

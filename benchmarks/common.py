@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 RESULTS = Path(__file__).parent / "results"
+UNPAIRED = "hpo.spaces.GBM.parameters.column_pairs=null"
 
 
 def recorded(name):

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
+import joblib
 import numpy as np
 
 from benchmarks import common, datasets, overhead
@@ -22,11 +23,11 @@ from ml4ray.runtime.session import ray_session
 SEEDS = (0, 1, 2)
 
 
-def final_fit(entry, winners):
+def final_fit(entry, winners, *settings):
     """The one final fit that judges every search: five bag folds on all rows, then a blend."""
     train, test = datasets.load(entry)
     config = common.config_for(
-        entry, "untuned_ensemble", "engine.refit_full=false", "engine.calibrate=false"
+        entry, "untuned_ensemble", "engine.refit_full=false", "engine.calibrate=false", *settings
     )
     return common.test_loss(entry, fit_pipeline(train, entry.target, config, winners=winners), test)
 
@@ -38,24 +39,26 @@ def plain_script(entry):
     )
 
 
-def ml4ray_search(entry, seed):
+def ml4ray_search(entry, *settings, seed=0):
     start = time.perf_counter()
     with ray_session():
         up = time.perf_counter() - start
-        search = common.search_only(entry, common.config_for(entry, "tuned_ensemble", seed=seed))
-    fits = [
-        [r.study, *r.key, round(r.seconds, 3), r.score.status]
-        for r in search.results
-        if r.key.stage != "trial"
-    ]
-    timing = {
+        config = common.config_for(entry, "tuned_ensemble", *settings, seed=seed)
+        search = common.search_only(entry, config)
+    return {
         "search_seconds": search.seconds,
         "cold_seconds": search.seconds + up,
         "busy": search.busy,
+        "winners": search.winners,
     }
-    return (
-        timing | {"winners": search.winners, "full_fits": fits} | final_fit(entry, search.winners)
-    )
+
+
+def judge(name, contender):
+    """Add its winners' loss to a recorded search. This is not timed, so several run at once."""
+    result = common.recorded(f"{name}/{contender}")
+    if result and "loss" not in result:
+        loss = final_fit(datasets.DATASETS[name], result["winners"], "execution.max_cpus=1")
+        common.record(f"{name}/{contender}", result | loss)
 
 
 def side_by_side(entry):
@@ -103,7 +106,8 @@ def timed_peer(peer, entry):
 CONTENDERS = {
     "defaults": lambda entry: final_fit(entry, {}),
     "plain": plain_script,
-    **{f"ml4ray_seed{seed}": lambda entry, seed=seed: ml4ray_search(entry, seed) for seed in SEEDS},
+    **{f"ml4ray_seed{seed}": partial(ml4ray_search, seed=seed) for seed in SEEDS},
+    "ml4ray_unpaired": lambda entry: ml4ray_search(entry, common.UNPAIRED),
     "ml4ray_command": ml4ray_command,
     "flaml": lambda entry: timed_peer(automl.flaml, entry),
     "autogluon": lambda entry: timed_peer(automl.autogluon, entry),
@@ -112,6 +116,10 @@ CONTENDERS = {
 
 def change(ratio):
     return f"{ratio - 1:+.2%}"
+
+
+def starred(name):
+    return name + "*" * (name in datasets.UNTOUCHED)
 
 
 def search_table(results):
@@ -148,7 +156,7 @@ def search_table(results):
         speed, _, against_script, against_defaults = points[name]
         rows.append(
             [
-                name + "*" * (name in datasets.UNTOUCHED),
+                starred(name),
                 f"{script['search_seconds']:.0f}" + " (capped)" * script["capped"],
                 f"{seconds:.1f} ({cold:.1f})",
                 "over " * script["capped"] + f"{speed:.1f}x",
@@ -178,6 +186,17 @@ def search_table(results):
     return common.markdown(rows)
 
 
+def pairs_table(results):
+    gains = {
+        name: found["ml4ray_unpaired"]["loss"] / found["ml4ray_seed0"]["loss"]
+        for name, found in results.items()
+        if {"ml4ray_unpaired", "ml4ray_seed0"} <= found.keys()
+    }
+    mean = f"**{change(geometric_mean(gains.values()))}**" if gains else ""
+    head = ["Switched off", *map(starred, gains), "Geometric mean"]
+    return common.markdown([head, ["Column pairs", *map(change, gains.values()), mean]])
+
+
 def command_table(results):
     rows = [
         [
@@ -194,7 +213,7 @@ def command_table(results):
             for peer in ratios.keys() & found.keys():
                 ratios[peer][name] = ours["loss"] / found[peer]["loss"]
             cells = (change(r[name]) if name in r else "not measured" for r in ratios.values())
-            rows.append([name, ours["limit"], f"{ours['seconds']:.0f}", *cells])
+            rows.append([starred(name), ours["limit"], f"{ours['seconds']:.0f}", *cells])
     means = (f"**{change(geometric_mean(r.values()))}**" if r else "" for r in ratios.values())
     return common.markdown([*rows, ["**Geometric mean**", "", "", *means]])
 
@@ -230,10 +249,14 @@ def main():
             common.once(
                 f"{name}/{contender}", partial(CONTENDERS[contender], datasets.DATASETS[name])
             )
+    joblib.Parallel(-1, batch_size=1)(
+        joblib.delayed(judge)(name, contender) for name in names[::-1] for contender in CONTENDERS
+    )
     results = {
         name: {c: r for c in CONTENDERS if (r := common.recorded(f"{name}/{c}"))} for name in names
     }
     common.write_section("search", search_table(results))
+    common.write_section("pairs", pairs_table(results))
     common.write_section("command", command_table(results))
     check = common.once("credit/side_by_side", partial(side_by_side, datasets.DATASETS["credit"]))
     common.write_section(
