@@ -102,14 +102,14 @@ def search_only(entry, config, data=None):
     from ml4ray.quiet import quiet
     from ml4ray.runs import folder
     from ml4ray.runs.journal import Journal
-    from ml4ray.stages import preparing, searching
+    from ml4ray.stages import fingerprint, preparing, searching
 
     with quiet(), ThreadPoolExecutor(1) as background:
         problem = Problem.of(
             datasets.load(entry)[0] if data is None else data, entry.target, config
         )
         with folder.claim(
-            folder.open_for_writing(None), preparing.question_of(problem), overwrite=False
+            folder.open_for_writing(None), fingerprint.question_of(problem), overwrite=False
         ) as claim:
             journal = Journal(claim, time.time(), None, None)
             searched = searching.search(

@@ -20,7 +20,7 @@ from ml4ray.runs.journal import Journal
 from ml4ray.runs.run import Run
 from ml4ray.scratch import Scratch
 from ml4ray.search.records import Winner
-from ml4ray.stages import preparing
+from ml4ray.stages import fingerprint, preparing
 from ml4ray.stages.searching import search
 
 
@@ -67,8 +67,8 @@ def fit_pipeline(
     with quiet():
         store = folder.open_for_writing(path)
         problem = Problem.of(data, label, config, test)
-        question = preparing.question_of(problem)
-        fingerprints = preparing.fingerprints_of(problem, question, winners)
+        question = fingerprint.question_of(problem)
+        fingerprints = fingerprint.fingerprints_of(problem, question, winners)
         with folder.claim(store, question, overwrite=overwrite) as claim, Scratch() as bundle:
             journal = Journal(claim, started, on_event, cancel)
             if claim.has_published(fingerprints):

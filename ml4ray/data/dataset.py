@@ -10,9 +10,9 @@ import pandas as pd
 
 from ml4ray.config import Ml4Config
 from ml4ray.config.rules import BALANCE_WEIGHT
-from ml4ray.config.schema import Data
 from ml4ray.data.columns import Column, Reader, Schema, as_frame, finite
 from ml4ray.data.delimited import UNNAMED
+from ml4ray.data.holdout import complete, reserve_holdout, split_policy
 from ml4ray.data.reading import read_table
 from ml4ray.data.splits import SplitPolicy
 from ml4ray.data.target import Target, infer_target, read_labels
@@ -85,8 +85,8 @@ def load_dataset(source: Any, label: str, config: Ml4Config) -> Dataset:
     features = {name: column for name, column in table.items() if name not in roles}
     schema, X = _type_features(features, len(y), reader, notes)
     _check_monotone(config, schema)
-    policy = _policy(table, y if target.classes else None, config, reader)
-    tuning, holdout = _reserve(policy, target, y, config)
+    policy = split_policy(table, X, y, target, config, reader, notes)
+    tuning, holdout = reserve_holdout(policy, target, y, config)
     rows = Rows(X, y, _weights(table, config, reader))
     return Dataset(rows, target, schema, policy, tuning, holdout, notes, warnings)
 
@@ -184,69 +184,12 @@ def _check_monotone(config: Ml4Config, schema: Schema) -> None:
             raise InputError(f"roster.monotone_constraints names {name!r}, no numeric feature.")
 
 
-def _complete(values: pd.Series, name: str, key: str) -> pd.Series:
-    if missing := int(values.isna().sum()):
-        raise InputError(
-            f"{key} is {name!r}, which is empty in {missing:,} rows. Fill or drop them."
-        )
-    return values
-
-
-def _policy(
-    table: pd.DataFrame, classes: np.ndarray | None, config: Ml4Config, reader: Reader
-) -> SplitPolicy:
-    groups = times = None
-    if name := config.split.group_column:
-        values = reader.convert(Column(name, "category"), table[name])
-        groups = _complete(values, name, "split.group_column").cat.codes.to_numpy()
-    if name := config.split.time_column:
-        plain = Reader(Data(day_first=config.data.day_first), reader.decimal)
-        series = table[name]
-        column, values = plain.infer(
-            name, series.astype(object) if series.dtype == "category" else series
-        )
-        if column.kind not in ("date", "number"):
-            raise InputError(f"split.time_column is {name!r}, which holds no dates or numbers.")
-        times = pd.factorize(_complete(values, name, "split.time_column"), sort=True)[0]
-    return SplitPolicy(config.execution.seed, classes, groups, times)
-
-
 def _weights(table: pd.DataFrame, config: Ml4Config, reader: Reader) -> np.ndarray | None:
     name = config.engine.sample_weight
     if name is None or name == BALANCE_WEIGHT:
         return None
     values = reader.convert(Column(name, "number"), table[name])
-    weights = _complete(values, name, "engine.sample_weight").to_numpy()
+    weights = complete(values, name, "engine.sample_weight").to_numpy()
     if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
         raise InputError(f"The weights in {name!r} must be finite, not negative, and not all 0.")
     return weights
-
-
-def _reserve(
-    policy: SplitPolicy, target: Target, y: np.ndarray, config: Ml4Config
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the tuning rows and the holdout."""
-    tuning = np.arange(len(y))
-    holdout = tuning[:0]
-    if config.engine.refit_full or not config.engine.num_bag_folds:
-        fraction = config.split.holdout_fraction or max(0.1, min(0.2, 500 / len(y)))
-        tuning, holdout = policy.carve(tuning, fraction)
-    if target.classes:
-        scarce = np.bincount(y[tuning], minlength=len(target.classes)) < 2
-        stranded = holdout[scarce[y[holdout]]]
-        if len(stranded) and policy.name != "temporal":
-            stranded = policy.with_relatives(stranded, holdout)
-            tuning, holdout = np.union1d(tuning, stranded), np.setdiff1d(holdout, stranded)
-        elif len(stranded):
-            late = [label for label, few in zip(target.classes, scarce, strict=True) if few]
-            raise InputError(
-                f"Classes {listed(late)} have under two rows before the holdout, the latest "
-                f"{len(holdout):,} rows. Drop or merge them, or lower split.holdout_fraction."
-            )
-    if len(tuning) < 2 or not policy.folds(tuning, 1):
-        what = {"grouped": "groups", "temporal": "times"}.get(policy.name, "rows")
-        raise InputError(
-            f"There are too few {what}{' of each class' if target.classes else ''} to train on "
-            "some and validate on others."
-        )
-    return tuning, holdout

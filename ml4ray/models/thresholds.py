@@ -1,0 +1,31 @@
+"""The search for a binary decision's cut, which trials, the final fit and `SearchCV` share."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+DEFAULT_CUT = 0.5
+
+
+def best_cut(
+    positive: np.ndarray, proba: np.ndarray, score: Callable[[np.ndarray], float], tries: int = 200
+) -> float:
+    """Return the probability above which rows are best flagged.
+
+    Args:
+        positive: Whether each row is of the positive class.
+        proba: Each row's probability of that class.
+        score: Rates a mask of flagged rows. Higher is better.
+        tries: About the most cuts to rate.
+
+    A tie goes to the cut nearest to 0.5. Any other cut lies between two rows' probabilities, so
+    `>` and `>=` flag the same rows.
+    """
+    levels = np.concatenate([[0.0], np.unique(proba), [1.0]])
+    # Lowering a cut can only pay once it takes in another positive row.
+    worth_flagging = np.searchsorted(levels[1:], np.unique(proba[positive]))
+    steps = np.linspace(0, len(worth_flagging) - 1, min(tries, len(worth_flagging)))
+    gaps = np.append(worth_flagging[steps.round().astype(int)], [0, len(levels) - 2])
+    cuts = {DEFAULT_CUT, *((levels[gaps] + levels[gaps + 1]) / 2).tolist()}
+    mildest_first = sorted(cuts, key=lambda cut: abs(cut - DEFAULT_CUT))
+    return max(mildest_first, key=lambda cut: np.nan_to_num(score(proba > cut), nan=-np.inf))
