@@ -1,10 +1,13 @@
 """The search for a binary decision's cut, which trials, the final fit and `SearchCV` share."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 DEFAULT_CUT = 0.5
+PARTS = 4
+QUICK_TRIES = 24  # a search rates every candidate at this many cuts for each part
 
 
 def best_cut(
@@ -29,3 +32,19 @@ def best_cut(
     cuts = {DEFAULT_CUT, *((levels[gaps] + levels[gaps + 1]) / 2).tolist()}
     mildest_first = sorted(cuts, key=lambda cut: abs(cut - DEFAULT_CUT))
     return max(mildest_first, key=lambda cut: np.nan_to_num(score(proba > cut), nan=-np.inf))
+
+
+def cross_fitted_flags(
+    positive: np.ndarray, proba: np.ndarray, score: Callable[[np.ndarray, np.ndarray], float]
+) -> np.ndarray:
+    """Flag each row at the cut that is best on other rows, so that the flags score honestly.
+
+    `score` takes some row positions and a mask of those flagged. Higher is better.
+    """
+    everything, flags = np.arange(len(proba)), np.empty(len(proba), dtype=bool)
+    by_class = np.argsort(positive, kind="stable")
+    for part in (by_class[start::PARTS] for start in range(min(PARTS, len(proba)))):
+        rest = np.delete(everything, part)
+        cut = best_cut(positive[rest], proba[rest], partial(score, rest), QUICK_TRIES)
+        flags[part] = proba[part] > cut
+    return flags
