@@ -10,6 +10,7 @@ import pandas as pd
 
 from ml4ray.config import Ml4Config
 from ml4ray.config.rules import BALANCE_WEIGHT
+from ml4ray.config.schema import Data
 from ml4ray.data.columns import Column, Reader, Schema, as_frame, finite
 from ml4ray.data.delimited import UNNAMED
 from ml4ray.data.holdout import complete, reserve_holdout, split_policy
@@ -87,17 +88,18 @@ def load_dataset(source: Any, label: str, config: Ml4Config) -> Dataset:
     _check_monotone(config, schema)
     policy = split_policy(table, X, y, target, config, reader, notes)
     tuning, holdout = reserve_holdout(policy, target, y, config)
-    rows = Rows(X, y, _weights(table, config, reader))
+    rows = Rows(X, y, _weights(table, config.engine.sample_weight, reader))
     return Dataset(rows, target, schema, policy, tuning, holdout, notes, warnings)
 
 
-def load_test(source: Any, dataset: Dataset, config: Ml4Config) -> Rows:
+def load_test(
+    source: Any, target: Target, schema: Schema, options: Data, weight_column: str | None
+) -> Rows:
     """Read labelled rows that only score the shipped model. Their weights are optional."""
-    target, schema = dataset.target, dataset.schema
-    table = read_table(source, config.data, [target.name, *schema.names])
+    table = read_table(source, options, [target.name, *schema.names])
     if target.name not in table.columns:
         raise InputError(f"The test table has no label column {target.name!r}.")
-    reader = Reader.of(config.data, (column for _, column in table.items()), schema.decimal)
+    reader = Reader.of(options, (column for _, column in table.items()), schema.decimal)
     labels = read_labels(table[target.name], target.name, reader, target.task)
     table, labels = table[labels.notna().to_numpy()], labels.dropna()
     y = target.encode(labels)
@@ -105,9 +107,8 @@ def load_test(source: Any, dataset: Dataset, config: Ml4Config) -> Rows:
         raise InputError("The test table has no labelled rows.")
     if target.classes and (y < 0).any():
         raise InputError(f"The test table has new classes: {listed(labels[y < 0].unique())}.")
-    weighted = config.engine.sample_weight in table.columns
-    weights = _weights(table, config, reader) if weighted else None
-    return Rows(schema.apply(table, config.data), y, weights)
+    weights = _weights(table, weight_column, reader) if weight_column in table.columns else None
+    return Rows(schema.apply(table, options), y, weights)
 
 
 def _roles(table: pd.DataFrame, label: str, config: Ml4Config) -> set[str]:
@@ -184,8 +185,7 @@ def _check_monotone(config: Ml4Config, schema: Schema) -> None:
             raise InputError(f"roster.monotone_constraints names {name!r}, no numeric feature.")
 
 
-def _weights(table: pd.DataFrame, config: Ml4Config, reader: Reader) -> np.ndarray | None:
-    name = config.engine.sample_weight
+def _weights(table: pd.DataFrame, name: str | None, reader: Reader) -> np.ndarray | None:
     if name is None or name == BALANCE_WEIGHT:
         return None
     values = reader.convert(Column(name, "number"), table[name])

@@ -43,14 +43,28 @@ def read_table(source: Any, options: Data, expected: Collection[str]) -> pd.Data
         return _frame(pa.concat_tables(parts), expected)
 
 
-def read_batches(source: Any, options: Data, expected: Collection[str]) -> Iterator[pd.DataFrame]:
-    """Read a table of any length in pieces of bounded size."""
+def read_batches(
+    source: Any,
+    options: Data,
+    expected: Collection[str],
+    *,
+    exact: Collection[str] = (),
+    rows: int | None = None,
+) -> Iterator[pd.DataFrame]:
+    """Read a table of any length in pieces of bounded size, and of at most `rows` rows.
+
+    The `exact` columns keep their Arrow types, so that integers with gaps do not become floats.
+    A DataFrame's columns and index stay as they are.
+    """
     if isinstance(source, pd.DataFrame):
-        yield _tidy(source, expected)
+        frame, step = _tidy(source, expected), rows or len(source) or 1
+        yield from (frame.iloc[at : at + step] for at in range(0, len(frame) or 1, step))
         return
     with _opened(source, options, expected) as table:
-        parts = _pieces(table) if isinstance(table, ds.Dataset) else table
-        yield from (_frame(part, expected) for part in parts)
+        for part in _pieces(table) if isinstance(table, ds.Dataset) else table:
+            step = rows or len(part) or 1
+            for at in range(0, len(part) or 1, step):
+                yield _frame(part.slice(at, step), expected, exact)
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -112,11 +126,14 @@ def _pieces(dataset: ds.Dataset) -> Iterator[pa.Table]:
     yield pa.Table.from_batches(held, dataset.schema)
 
 
-def _frame(table: pa.Table, expected: Collection[str]) -> pd.DataFrame:
+def _frame(table: pa.Table, expected: Collection[str], exact: Collection[str] = ()) -> pd.DataFrame:
     frame = table.to_pandas(types_mapper=_ARROW_TEXT.get, split_blocks=True)
     # In a file, a named index is a column like any other.
     if named := [name for name in frame.index.names if name and name in table.column_names]:
         frame = frame.reset_index(named)
+    for name in table.column_names:
+        if name.strip() in exact:
+            frame[name] = pd.arrays.ArrowExtensionArray(table[name])
     return _tidy(frame, expected)
 
 

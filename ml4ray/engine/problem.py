@@ -47,7 +47,11 @@ class Problem:
             specs,
             dataset,
             metric,
-            None if test is None else load_test(test, dataset, config),
+            None
+            if test is None
+            else load_test(
+                test, dataset.target, dataset.schema, config.data, config.engine.sample_weight
+            ),
             (data, test),
         )
         for space in problem.spaces.values():
