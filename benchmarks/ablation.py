@@ -1,7 +1,6 @@
 """What each technique and each width is worth: the real studies, replayed from recorded fits.
 
-A fit that an earlier variant ran is read from benchmarks/data/fits, so delete that folder after
-changing a model class.
+A fit that another variant ran, with the same source and libraries, is read from a cache.
 """
 
 import argparse
@@ -62,8 +61,8 @@ WIDTHS = {
 }
 
 
-@joblib.Memory(datasets.FOLDER / "fits", verbose=0).cache(ignore=["run"])
-def recorded(question, run):
+def timed_fit(question, run):
+    """Return a fit's score and CPU seconds. `question` is its key in the cache."""
     start = time.process_time()
     return run(), time.process_time() - start
 
@@ -72,6 +71,7 @@ def search(variant, name, seed):
     """Return the search's core-seconds in fits, and each winner's loss on the test rows."""
     entry, changes = datasets.DATASETS[name], VARIANTS[variant]
     train, test = datasets.load(entry)
+    cached = joblib.Memory(common.cache_folder(), verbose=0).cache(timed_fit, ignore=["run"])
     with ExitStack() as stack, quiet(), threadpool_limits(1):
         for change in changes:
             if isinstance(change, tuple):
@@ -90,7 +90,7 @@ def search(variant, name, seed):
             while not study.finished:
                 fit = next(study.wanted())
                 question = name, seed, fit.study, fit.key.fold, fit.params, fit.terms
-                score, seconds = recorded(question, partial(evaluator.evaluate, fit, math.inf))
+                score, seconds = cached(question, partial(evaluator.evaluate, fit, math.inf))
                 study.record(Result(fit.study, fit.key, fit.draws, score, seconds=seconds))
                 work += seconds
             outcome = study.outcome()
@@ -104,11 +104,16 @@ def measure(name, seed, variants):
         common.once(f"ablation/{variant}/{name}_{seed}", partial(search, variant, name, seed))
 
 
+def searches(variant):
+    """Return a variant's recorded searches, by dataset and seed."""
+    prefix, found = f"ablation/{variant}/", common.all_recorded("ablation")
+    return {name.removeprefix(prefix): r for name, r in found.items() if name.startswith(prefix)}
+
+
 def compared(variant, base):
     """Return the cells that compare two variants, over the searches that both have."""
-    files = sorted((common.RESULTS / "ablation" / variant).glob("*.json"))
-    pairs = [[common.recorded(f"ablation/{v}/{f.stem}") for v in (variant, base)] for f in files]
-    pairs = [(a, b) for a, b in pairs if b]
+    bases = searches(base)
+    pairs = [(result, bases[case]) for case, result in searches(variant).items() if case in bases]
     if len(pairs) < 2:
         return ["not measured"] * 4
     work = math.exp(fmean(math.log(a["work"] / b["work"]) for a, b in pairs))
@@ -131,12 +136,21 @@ def main():
         for name in reversed(chosen.datasets)
         for seed in chosen.seeds
     )
+    write_tables()
+
+
+def write_tables():
+    def results(variants):
+        return [result for variant in set(variants) for result in searches(variant).values()]
+
     rows = [[name, *compared(variant, "shipped")[:3]] for name, variant in TECHNIQUES.items()]
     head = ["Switched off", "Searches", "Time in fits", "Test loss"]
-    common.write_section("ablation", common.markdown([head, *rows]))
+    used = results(["shipped", *TECHNIQUES.values()])
+    common.write_section("ablation", common.markdown([head, *rows]), used)
     rows = [[name, *compared(*pair)] for name, pair in WIDTHS.items()]
     head = ["Against width 1", "Searches", "Time in fits", "Test loss", "Guided by TPE"]
-    common.write_section("widths", common.markdown([head, *rows]))
+    used = results(variant for pair in WIDTHS.values() for variant in pair)
+    common.write_section("widths", common.markdown([head, *rows]), used)
 
 
 if __name__ == "__main__":

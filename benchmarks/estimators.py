@@ -4,7 +4,6 @@ import numpy as np
 import optuna
 from lightgbm import LGBMClassifier
 from optuna.distributions import FloatDistribution, IntDistribution
-from optuna_integration import OptunaSearchCV
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -49,6 +48,8 @@ def grid(model, space, X, y):
 
 def booster(model, space, X, y):
     """The mean of three seeds, as which trials survive is partly luck."""
+    from optuna_integration import OptunaSearchCV
+
     space = {
         "learning_rate": FloatDistribution(0.01, 0.3, log=True),
         **space,
@@ -99,7 +100,8 @@ def measure():
 
 def main():
     rows = [["Search", "A fit, ms", "SearchCV, s", "Peer, s", "Ratio", "Best scores"]]
-    for name, r in common.once("estimators", measure)["cases"].items():
+    result = common.once("estimators", measure)
+    for name, r in result["cases"].items():
         (ours, theirs), scores = r["seconds"], "{:.4f} / {:.4f}".format(*r["scores"])
         rows.append(
             [
@@ -111,7 +113,7 @@ def main():
                 scores,
             ]
         )
-    common.write_section("estimators", common.markdown(rows))
+    common.write_section("estimators", common.markdown(rows), [result])
 
 
 if __name__ == "__main__":

@@ -149,22 +149,10 @@ def measure(folder):
 def main():
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, private_ray(Path(folder)):
         os.environ["RAY_TMPDIR"] = folder
-        tally = common.once("faults", lambda: measure(Path(folder)))["tally"]
-    rows = [[fault, n["runs"], n["same"], n["repeated"]] for fault, n in tally.items()]
-    common.write_section(
-        "faults",
-        common.markdown(
-            [
-                [
-                    "Killed",
-                    "Runs",
-                    "Same trials, winners and held-out score",
-                    "Logged fits repeated",
-                ],
-                *rows,
-            ]
-        ),
-    )
+        result = common.once("faults", lambda: measure(Path(folder)))
+    head = ["Killed", "Runs", "Same trials, winners and held-out score", "Logged fits repeated"]
+    rows = [[fault, n["runs"], n["same"], n["repeated"]] for fault, n in result["tally"].items()]
+    common.write_section("faults", common.markdown([head, *rows]), [result])
 
 
 if __name__ == "__main__":

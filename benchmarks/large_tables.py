@@ -134,7 +134,7 @@ def main():
         ["", *(f"{rows:,} rows" for rows in LIMITS)],
         *([name, *map(cell, found)] for name, cell in lines.items()),
     ]
-    common.write_section("large_tables", common.markdown(rows))
+    common.write_section("large_tables", common.markdown(rows), found)
 
 
 if __name__ == "__main__":

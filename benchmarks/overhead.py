@@ -1,7 +1,6 @@
 """What a trial costs beyond its fit: ml4ray, with its log written, beside Ray Tune's Tuner."""
 
 import math
-import os
 import tempfile
 import time
 from dataclasses import dataclass
@@ -89,14 +88,13 @@ def measure():
 
 
 def main():
-    timings = common.once("overhead", lambda: {"seconds_per_trial": measure()})["seconds_per_trial"]
+    result = common.once("overhead", lambda: {"seconds_per_trial": measure()})
+    head = ["Search", "Core-milliseconds a trial, beyond its 20"]
     rows = [
-        [name, f"{1000 * (seconds * os.cpu_count() - FIT_SECONDS):.1f}"]
-        for name, seconds in timings.items()
+        [name, f"{1000 * (seconds * result['stamp']['cores'] - FIT_SECONDS):.1f}"]
+        for name, seconds in result["seconds_per_trial"].items()
     ]
-    common.write_section(
-        "overhead", common.markdown([["Search", "Core-milliseconds a trial, beyond its 20"], *rows])
-    )
+    common.write_section("overhead", common.markdown([head, *rows]), [result])
 
 
 if __name__ == "__main__":

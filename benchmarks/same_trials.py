@@ -43,8 +43,10 @@ def measure(entry, trials):
 
 def main():
     rows = [["Dataset", "Fits", "Plain script, s", "ml4ray, s", "Sooner by", "Cores in fits"]]
+    results = []
     for name, trials in TRIALS.items():
         r = common.once(f"same_trials/{name}", partial(measure, datasets.DATASETS[name], trials))
+        results.append(r)
         rows.append(
             [
                 name,
@@ -55,7 +57,7 @@ def main():
                 f"{r['busy']:.0%}",
             ]
         )
-    common.write_section("same_trials", common.markdown(rows))
+    common.write_section("same_trials", common.markdown(rows), results)
 
 
 if __name__ == "__main__":

@@ -123,8 +123,10 @@ def main():
         ]
     ]
     checks = [["Real / simulated", "1 core", "2 cores", "16 logical CPUs, sleeping fits"]]
+    results = []
     for preset, name in CASES:
         r = common.once(f"scale/{preset}_{name}", partial(measure, preset, name))
+        results.append(r)
         title, seconds = f"`{preset}` on {name}", {int(n): s for n, s in r["simulated"].items()}
         cells = [
             f"{seconds[n]:.1f} s ({seconds[n] / max(r['work'] / n, r['chain']):.2f})" for n in CORES
@@ -135,8 +137,8 @@ def main():
         )
         real = [(r["real"].get(str(n)), seconds[n]) for n in (1, 2, 16)]
         checks.append([title, *(f"{a:.1f} s / {b:.1f} s" if a else "" for a, b in real)])
-    common.write_section("scale", common.markdown(rows))
-    common.write_section("scale_checks", common.markdown(checks))
+    common.write_section("scale", common.markdown(rows), results)
+    common.write_section("scale_checks", common.markdown(checks), results)
 
 
 if __name__ == "__main__":

@@ -84,17 +84,18 @@ def measure_all():
 
 
 def main():
-    found = common.once("trial_cost", measure_all)["seconds"]
+    result = common.once("trial_cost", measure_all)
     rows = [
         [
             name,
             *(f"{1000 * ours:.0f} / {1000 * bare:.0f} = {ours / bare:.2f}" for ours, bare in sizes),
         ]
-        for name, sizes in found.items()
+        for name, sizes in result["seconds"].items()
     ]
     common.write_section(
         "trial_cost",
         common.markdown([["Spec", "5,000 rows: trial / bare, ms", "50,000 rows"], *rows]),
+        [result],
     )
 
 

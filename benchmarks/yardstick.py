@@ -1,6 +1,6 @@
 """ml4ray and its peers, one after another on the same cores, training rows and test rows.
 
-Each result is recorded in benchmarks/results/ and reused, so an interrupted command continues.
+Each result is recorded as it is measured, so an interrupted command continues.
 """
 
 import argparse
@@ -21,6 +21,10 @@ from ml4ray import fit_pipeline, load
 from ml4ray.runtime.session import ray_session
 
 SEEDS = (0, 1, 2)
+# The contenders in which ml4ray has no part, and their packages.
+PEERS = {"flaml": "flaml", "autogluon": "autogluon.tabular"}
+NAMES = datasets.TUNED_ON + datasets.UNTOUCHED
+SIDE_BY_SIDE = "yardstick/credit/side_by_side"
 
 
 def final_fit(entry, winners, *settings):
@@ -33,7 +37,11 @@ def final_fit(entry, winners, *settings):
 
 
 def plain_script(entry):
-    search = common.once(f"{entry.name}/plain_search", lambda: plain.search(entry))
+    search = common.once(
+        f"yardstick/{entry.name}/plain_search",
+        lambda: plain.search(entry, common.cache_folder("optuna")),
+        peer="optuna",
+    )
     return {"search_seconds": search["search_seconds"], "capped": search["capped"]} | final_fit(
         entry, search["winners"]
     )
@@ -55,10 +63,10 @@ def ml4ray_search(entry, *settings, seed=0):
 
 def judge(name, contender):
     """Add its winners' loss to a recorded search. This is not timed, so several run at once."""
-    result = common.recorded(f"{name}/{contender}")
-    if result and "loss" not in result:
+    result = common.recorded(f"yardstick/{name}/{contender}")
+    if result and "loss" not in result and common.is_current(result):
         loss = final_fit(datasets.DATASETS[name], result["winners"], "execution.max_cpus=1")
-        common.record(f"{name}/{contender}", result | loss)
+        common.record(f"yardstick/{name}/{contender}", result | loss)
 
 
 def side_by_side(entry):
@@ -235,35 +243,51 @@ def plot(points):
         xlim=(0, None),
     )
     axes.margins(0.15)
-    figure.savefig(Path(__file__).parents[1] / "docs/speed.png", dpi=110)
+    figure.savefig(common.ROOT / "docs/speed.png", dpi=110)
+
+
+def write_tables():
+    every = common.all_recorded("yardstick")
+    results = {
+        name: {c: r for c in CONTENDERS if "loss" in (r := every.get(f"yardstick/{name}/{c}", {}))}
+        for name in NAMES
+    }
+
+    def of(*contenders):
+        return [found[c] for found in results.values() for c in contenders if c in found]
+
+    searches = common.releases(of(*(f"ml4ray_seed{seed}" for seed in SEEDS)))
+    others = common.releases(of("defaults", "plain"))
+    common.write_section(
+        "search",
+        f"{search_table(results)}\n\nMeasured with {searches}.\n"
+        f"The final fits of the defaults and of the script's winners are by {others}.",
+    )
+    common.write_section("pairs", pairs_table(results), of("ml4ray_unpaired"))
+    common.write_section("command", command_table(results), of("ml4ray_command"))
+    check = every[SIDE_BY_SIDE]
+    common.write_section(
+        "side_by_side",
+        f"Repeated back to back on credit, the script took {check['plain']:.0f} s and "
+        f"{common.releases([check])} took {check['ml4ray']:.1f} s: "
+        f"{check['plain'] / check['ml4ray']:.1f}x.",
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    names = datasets.TUNED_ON + datasets.UNTOUCHED
-    parser.add_argument("--datasets", nargs="*", choices=names, default=names)
+    parser.add_argument("--datasets", nargs="*", choices=NAMES, default=NAMES)
     parser.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=CONTENDERS)
     chosen = parser.parse_args()
     for name in chosen.datasets:
         for contender in chosen.contenders:
-            common.once(
-                f"{name}/{contender}", partial(CONTENDERS[contender], datasets.DATASETS[name])
-            )
+            measure = partial(CONTENDERS[contender], datasets.DATASETS[name])
+            common.once(f"yardstick/{name}/{contender}", measure, peer=PEERS.get(contender))
     joblib.Parallel(-1, batch_size=1)(
-        joblib.delayed(judge)(name, contender) for name in names[::-1] for contender in CONTENDERS
+        joblib.delayed(judge)(name, contender) for name in NAMES[::-1] for contender in CONTENDERS
     )
-    results = {
-        name: {c: r for c in CONTENDERS if (r := common.recorded(f"{name}/{c}"))} for name in names
-    }
-    common.write_section("search", search_table(results))
-    common.write_section("pairs", pairs_table(results))
-    common.write_section("command", command_table(results))
-    check = common.once("credit/side_by_side", partial(side_by_side, datasets.DATASETS["credit"]))
-    common.write_section(
-        "side_by_side",
-        f"Repeated back to back on credit, the script took {check['plain']:.0f} s and ml4ray "
-        f"{check['ml4ray']:.1f} s: {check['plain'] / check['ml4ray']:.1f}x.",
-    )
+    common.once(SIDE_BY_SIDE, partial(side_by_side, datasets.DATASETS["credit"]))
+    write_tables()
     overhead.main()
 
 

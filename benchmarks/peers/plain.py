@@ -146,7 +146,7 @@ def tune(fold, spec, seconds, done, save):
     }
 
 
-def search(entry, folder=datasets.FOLDER):
+def search(entry, folder):
     """Search the three boosters in turn; each takes an equal share of what the cap has left."""
     warnings.simplefilter("ignore")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
