@@ -8,7 +8,7 @@ idle_timeout_minutes: 2
 provider: {type: aws, region: us-east-1}
 auth: {ssh_user: ubuntu}
 docker:
-  image: registry.example.com/ml4ray:0.3.0
+  image: registry.example.com/ml4ray:0.4.0
   container_name: ml4ray
 head_node_type: head
 available_node_types:

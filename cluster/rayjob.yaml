@@ -22,7 +22,7 @@ spec:
           nodeSelector: {karpenter.sh/capacity-type: on-demand}
           containers:
             - name: head
-              image: registry.example.com/ml4ray:0.3.0
+              image: registry.example.com/ml4ray:0.4.0
               resources:  # `ml4ray plan` estimates what the final fit needs
                 requests: {cpu: "16", memory: 64Gi}
                 limits: {cpu: "16", memory: 64Gi}
@@ -37,7 +37,7 @@ spec:
             nodeSelector: {karpenter.sh/capacity-type: spot}
             containers:
               - name: worker
-                image: registry.example.com/ml4ray:0.3.0
+                image: registry.example.com/ml4ray:0.4.0
                 resources:
                   requests: {cpu: "8", memory: 32Gi}
                   limits: {cpu: "8", memory: 32Gi}

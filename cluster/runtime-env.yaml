@@ -3,7 +3,7 @@
 #   pip wheel --no-deps --wheel-dir dist .
 #   ray job submit --runtime-env cluster/runtime-env.yaml -- python -m ml4ray fit ...
 pip: requirements.lock
-py_modules: [dist/ml4ray-0.3.0-py3-none-any.whl]
+py_modules: [dist/ml4ray-0.4.0-py3-none-any.whl]
 env_vars:
   # Time for a stopped job to write its log and release its run folder.
   RAY_JOB_STOP_WAIT_TIME_S: "15"

@@ -17,11 +17,14 @@ from ml4ray.quiet import quiet
 from ml4ray.report.search_report import search_warnings
 from ml4ray.runs import folder
 from ml4ray.runs.journal import Journal
+from ml4ray.runs.layout import COMMON_FILES
 from ml4ray.runs.run import Run
 from ml4ray.scratch import Scratch
 from ml4ray.search.records import Winner
 from ml4ray.stages import fingerprint, preparing
 from ml4ray.stages.searching import search
+
+_FILES = (*COMMON_FILES, "ensemble_composition.json", "report.html", "predictor/predictor.pkl")
 
 
 def fit_pipeline(
@@ -59,13 +62,11 @@ def fit_pipeline(
             return run_recipe(
                 data, label, config, path, address, overwrite, started, on_event, cancel
             )
-    config = (
-        config.model_copy(deep=True)
-        if isinstance(config, Ml4Config)
-        else Ml4Config.from_dict(config or {})
-    )
+    if not isinstance(config, Ml4Config):
+        config = Ml4Config.from_dict(config or {})
+    config = config.model_copy(deep=True)
     with quiet():
-        store = folder.open_for_writing(path)
+        store = folder.open_for_writing(path, reads=[data, test], writes=_FILES)
         problem = Problem.of(data, label, config, test)
         question = fingerprint.question_of(problem)
         fingerprints = fingerprint.fingerprints_of(problem, question, winners)
@@ -107,5 +108,5 @@ def _run_stages(
     from ml4ray.stages.fitting import fit_winners
     from ml4ray.stages.publishing import publish
 
-    fitted = fit_winners(problem, features, winners, journal, bundle / "predictor")
+    fitted = fit_winners(problem, generated.result(), winners, journal, bundle / "predictor")
     publish(problem, searched, winners, fitted, fingerprints, journal, bundle)

@@ -7,6 +7,7 @@ from ml4ray.config.presets import with_settings
 from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.pipeline import fit_pipeline
+from ml4ray.runs.overlap import is_within
 from ml4ray.runs.run import RecipeRun, Run
 
 
@@ -24,6 +25,12 @@ def refit(
     """
     if not isinstance(run, Run) or run.config.hpo.provider == "autogluon":
         raise InputError("Only a roster that ml4ray tuned, or left untuned, has winners to refit.")
+    in_place = path is not None and is_within(path, run.path) and is_within(run.path, path)
+    if in_place and not options.get("overwrite"):
+        raise InputError(
+            f"{path} is the run that is being refitted. Choose another folder, or replace that "
+            "run with --overwrite."
+        )
     values: dict[str, Any] = run.config.to_dict() | {
         "problem_type": run.problem_type,
         "positive_class": run.positive_class,

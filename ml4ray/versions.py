@@ -1,5 +1,8 @@
 """The installed versions of the packages that a fit's result, or its pickles, depend on."""
 
+import platform
+import sys
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -8,6 +11,18 @@ PACKAGES = (
     *("ml4ray", "autogluon.tabular", "optuna", "lightgbm", "xgboost-cpu", "xgboost", "catboost"),
     *("interpret-core", "imodels", "scikit-learn", "numpy", "pandas"),
 )
+# The libraries that can change a trial's draws or its score: each one's module, and how many
+# parts of its version matter. The last three change their fits from one patch to the next.
+_SCORING = {
+    "optuna": ("optuna", 2),
+    "scikit-learn": ("sklearn", 2),
+    "autogluon.tabular": ("autogluon.tabular", 2),
+    "lightgbm": ("lightgbm", 2),
+    "xgboost": ("xgboost", 2),
+    "catboost": ("catboost", 3),
+    "interpret-core": ("interpret", 3),
+    "imodels": ("imodels", 3),
+}
 
 
 @cache
@@ -17,3 +32,29 @@ def package_versions() -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     return found
+
+
+def recorded_versions() -> dict[str, str]:
+    """Return the versions that a run records: those above, and what else its pickles need."""
+    others = {package: metadata.version(package) for package in ("ray", "scipy", "cloudpickle")}
+    return {"python": platform.python_version(), **others, **package_versions()}
+
+
+def by_library(versions: Mapping[str, str]) -> dict[str, str]:
+    """Return versions by library, so that xgboost-cpu counts as xgboost."""
+    return {package.removesuffix("-cpu"): version for package, version in versions.items()}
+
+
+def scoring_versions(libraries: Iterable[str]) -> dict[str, str]:
+    """Return these libraries' versions, each cut to the parts that can change a score."""
+    installed = by_library(package_versions())
+    return {
+        name: ".".join(installed[name].split(".")[: _SCORING[name][1]])
+        for name in sorted(libraries)
+        if name in installed
+    }
+
+
+def imported_libraries() -> frozenset[str]:
+    """Return the scoring libraries that this process has imported, as any estimator's must be."""
+    return frozenset(name for name, (module, _) in _SCORING.items() if module in sys.modules)

@@ -120,12 +120,11 @@ def predict(
     """Write one prediction per row, in order. --set takes the data.* keys."""
     from ml4ray import Ml4Config, load
     from ml4ray.config.presets import with_settings
-    from ml4ray.data.locations import locate
+    from ml4ray.runs.overlap import refuse_file_over_inputs
     from ml4ray.runs.predictions import write_predictions
 
-    if locate(out)[1] == locate(data)[1]:
-        raise InputError(f"--out would overwrite the input, {data}.")
-    loaded = load(run)
+    loaded = load(run, lazy=True)
+    refuse_file_over_inputs("--out", out, data, run, loaded.record)
     values = with_settings(
         {"data": {"missing_values": loaded.settings["data"]["missing_values"]}}, settings or []
     )
@@ -151,7 +150,7 @@ def refit(
     from ml4ray import load, refitting
 
     options: dict[str, Any] = {"settings": settings, "test": test, "overwrite": overwrite}
-    _watched(lambda **watch: refitting.refit(load(run), data, out, **options, **watch))
+    _watched(lambda **watch: refitting.refit(load(run, lazy=True), data, out, **options, **watch))
 
 
 @app.command()
@@ -178,12 +177,15 @@ def export(
     """Write a notebook that repeats a run's search."""
     from ml4ray import load
     from ml4ray.notebook import notebook_of
+    from ml4ray.runs.overlap import refuse_file_over_inputs
     from ml4ray.runs.store import Store
 
     if not notebook.endswith(".ipynb"):
         raise InputError(f"--notebook must end in .ipynb; got {notebook!r}.")
+    loaded = load(run, lazy=True)
+    refuse_file_over_inputs("--notebook", notebook, data, run, loaded.record)
     folder, slash, name = notebook.rpartition("/")
-    Store(folder + slash or ".").write(name, notebook_of(load(run), data))
+    Store(folder + slash or ".").write(name, notebook_of(loaded, data))
     _say([f"Wrote {notebook}"])
 
 

@@ -1,5 +1,6 @@
 """The process around a command: its clock, its signals, its messages and its exit status."""
 
+import errno
 import io
 import os
 import signal
@@ -30,6 +31,11 @@ def run(app: Callable[[], None]) -> None:
     except (InputError, RunError, Cancelled) as error:
         print(printable(f"ml4ray: {error}"), file=sys.stderr)
         sys.exit(128 + _received[0] if _received else 2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        place = error.filename or "a temporary file"
+        sys.exit(printable(f"ml4ray: Cannot write {place}: {os.strerror(error.errno)}."))
 
 
 def _cancel(number: int, frame: FrameType | None) -> None:

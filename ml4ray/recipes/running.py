@@ -16,18 +16,20 @@ from ml4ray.data.locations import Location
 from ml4ray.estimators.execution import Execution
 from ml4ray.estimators.folds import freeze
 from ml4ray.estimators.job import MAIN
-from ml4ray.estimators.pipelines import Sample
 from ml4ray.events import Observer
 from ml4ray.recipes import parts
 from ml4ray.recipes.preparing import MODEL, Prepared, prepare
 from ml4ray.runs import folder
 from ml4ray.runs.journal import Journal
-from ml4ray.runs.metrics import standard_metrics
+from ml4ray.runs.layout import COMMON_FILES, FORMAT
+from ml4ray.runs.metrics import recipe_metrics
+from ml4ray.runs.outputs import estimator_output
+from ml4ray.runs.probe import write_probe
 from ml4ray.runs.run import RecipeRun, source_of
 from ml4ray.runs.tables import write_report_csv
 from ml4ray.runtime.session import ray_session
 from ml4ray.scratch import Scratch
-from ml4ray.versions import package_versions
+from ml4ray.versions import recorded_versions
 
 
 def run_recipe(
@@ -41,7 +43,7 @@ def run_recipe(
     on_event: Observer | None,
     cancel: threading.Event | None,
 ) -> RecipeRun:
-    store = folder.open_for_writing(path)
+    store = folder.open_for_writing(path, reads=[data], writes=[*COMMON_FILES, "model.pkl"])
     prepared = prepare(data, label, config)
     search = prepared.search
     with (
@@ -67,7 +69,7 @@ def _record(prepared: Prepared, journal: Journal) -> dict[str, Any]:
     search, target = prepared.search, prepared.target
     sides = {"train": prepared.train, "validation": prepared.validation, "test": prepared.test}
     return {
-        "format_version": folder.FORMAT,
+        "format_version": FORMAT,
         "id": journal.claim.id,
         "kind": "recipe",
         "label": target.name,
@@ -83,14 +85,14 @@ def _record(prepared: Prepared, journal: Journal) -> dict[str, Any]:
         "nested": bool(prepared.job.outer),
         "decision_threshold": search.threshold_,
         "metrics": {
-            name: _metrics(search, rows, len(target.classes))
+            name: recipe_metrics(search, rows.X, rows.y, len(target.classes))
             for name, rows in sides.items()
             if rows
         },
         "schema": asdict(prepared.schema),
         "notes": journal.notes,
         "seconds": journal.seconds,
-        "versions": package_versions(),
+        "versions": recorded_versions(),
     }
 
 
@@ -113,11 +115,6 @@ def _evaluation_scores(prepared: Prepared, journal: Journal) -> list[float | Non
     return Execution(None, None, None).run([plan], evaluator)[MAIN].trials[0].fold_values
 
 
-def _metrics(search: Any, rows: Sample, classes: int) -> dict[str, float]:
-    proba = search.predict_proba(rows.X) if classes and hasattr(search, "predict_proba") else None
-    return standard_metrics(rows.y, search.predict(rows.X), proba, classes)
-
-
 def _write(prepared: Prepared, record: dict[str, Any], bundle: Path) -> None:
     search = prepared.search.set_params(log_callback=None)
     (bundle / "model.pkl").write_bytes(cloudpickle.dumps(search))
@@ -130,10 +127,11 @@ def _write(prepared: Prepared, record: dict[str, Any], bundle: Path) -> None:
         .sort_values("rank_test_score", kind="stable")
     )
     write_report_csv(board, bundle / "leaderboard.csv")
-    files = sorted(file.name for file in bundle.iterdir())
-    (bundle / folder.RUN).write_text(
-        json.dumps(record | {"files": files}, indent=2, default=_plain), "utf-8"
-    )
+    # A recipe encodes each text whole, so its probe needs known texts and not made-up ones.
+    texts = [column.name for column in prepared.schema.columns if column.kind == "text"]
+    rows = prepared.train.X.astype(dict.fromkeys(texts, "category"), copy=False)
+    write_probe(bundle, rows, prepared.target.name, lambda X: estimator_output(search, X))
+    folder.write_record(bundle, record, _plain)
 
 
 def _plain(value: Any) -> Any:

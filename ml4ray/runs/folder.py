@@ -1,26 +1,23 @@
-"""A run folder's layout, and the only code that claims it or publishes to it."""
+"""The only code that claims a run folder or publishes to it."""
 
+import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ml4ray.data.locations import Location, is_uri
 from ml4ray.errors import InputError, RunError, listed
-from ml4ray.runs import lease
+from ml4ray.runs import layout, lease
+from ml4ray.runs.layout import FORMAT, LOGS, QUESTION, RUN, published, read_marker
 from ml4ray.runs.log import LogWriter, Record, read_log
-from ml4ray.runs.question import Question
+from ml4ray.runs.overlap import refuse_run_over_inputs
+from ml4ray.runs.question import SEARCH_VERSION, Question
 from ml4ray.runs.store import Store
 
-FORMAT = 1
-RUN = "run.json"  # written last: with it, the folder holds a whole model
-QUESTION = "question.json"
-STOP = "stop"
-STAGING = "staging"
-LOGS = "log"
 _LITTER = {lease.FOLDER, ".DS_Store", "Thumbs.db", "lost+found"}
 
 
@@ -28,36 +25,22 @@ def in_ray_job() -> bool:
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
-def read_marker(store: Store, name: str) -> dict[str, Any] | None:
-    """Return run.json or question.json, if it is ml4ray's."""
-    marker = store.read_json(name)
-    if not isinstance(marker, dict) or "format_version" not in marker or "id" not in marker:
-        return None
-    if marker["format_version"] > FORMAT:
-        raise InputError(
-            f"{store.location} has format {marker['format_version']}, and this ml4ray reads up to "
-            f"{FORMAT}. Upgrade ml4ray."
-        )
-    return marker
-
-
-def published(store: Store) -> tuple[str, dict[str, Any]] | None:
-    """Return the prefix of the folder's model and its run.json. See `Claim.publish`."""
-    for prefix in ("", f"{STAGING}/"):
-        if record := read_marker(store, prefix + RUN):
-            return prefix, record
-    return None
-
-
 def request_stop(store: Store) -> None:
     """Ask the folder's live run to end its search."""
-    if not (read_marker(store, QUESTION) and lease.is_held(store)):
+    question = read_marker(store, QUESTION)
+    if not (question and lease.is_held(store)):
         raise InputError(f"{store.location} holds no live run.")
-    store.write(STOP, b"")
+    store.write(f"{LOGS}/{question['id']}/{layout.STOP}", b"")
 
 
-def open_for_writing(location: Location | None) -> Store:
-    """Refuse a place that must not be written to. Nothing is changed."""
+def open_for_writing(
+    location: Location | None, *, reads: Collection[Any] = (), writes: Collection[str] = ()
+) -> Store:
+    """Return the store of a run folder, or refuse a place that must not be written to.
+
+    `reads` are the run's tables, and `writes` the files that it is sure to publish.
+    Nothing is changed.
+    """
     if location is None:
         return Store.temporary()
     if in_ray_job() and not is_uri(location) and not Path(location).expanduser().is_absolute():
@@ -80,7 +63,17 @@ def open_for_writing(location: Location | None) -> Store:
             f"{location} is not an ml4ray run, and holds {listed(others, 3)}. "
             "Choose a new or empty folder."
         )
+    refuse_run_over_inputs(store, reads)
+    layout.refuse_taken(store, [QUESTION, *writes])
     return store
+
+
+def write_record(
+    bundle: Path, record: Mapping[str, Any], default: Callable[[Any], Any] | None = None
+) -> None:
+    """Write a bundle's run.json, with the list of its other files. `default` is json's."""
+    text = json.dumps({**record, "files": Store(bundle).files()}, indent=2, default=default)
+    (bundle / RUN).write_text(text + "\n", "utf-8")
 
 
 @dataclass(frozen=True)
@@ -97,36 +90,45 @@ class Claim:
     def log_folder(self) -> str:
         return f"{LOGS}/{self.id}"
 
+    @property
+    def stop_file(self) -> str:
+        return f"{self.log_folder}/{layout.STOP}"
+
     def has_published(self, fingerprints: Mapping[str, str]) -> bool:
-        prefix, record = published(self.store) or (STAGING, {})
-        return not prefix and (record["id"], record.get("fingerprints")) == (self.id, fingerprints)
+        record = read_marker(self.store, RUN) or {}
+        return (record.get("id"), record.get("fingerprints")) == (self.id, fingerprints)
 
     def publish(self, bundle: Path) -> None:
-        """Make a local folder's files the run's own.
+        """Make a local folder's files the run's own, removing only files that ml4ray wrote.
 
-        Object stores cannot rename, so a model that replaces another goes to staging/ first.
-        Whenever this is interrupted, the old or the new model is there whole.
+        Object stores cannot rename, so a model that replaces another is first staged beside the
+        log. Whenever this is interrupted, the old or the new model is there whole.
         """
         self.lease.check()
-        store, current = self.store, published(self.store)
-        if current and not current[0]:
-            self._copy(bundle, f"{STAGING}/")
-            store.remove(RUN)
-        for name in current[1]["files"] if current else ():
-            store.remove(name)
-        self._copy(bundle, "")
-        for name in (
-            STAGING,
-            STOP,
-            *(f"{LOGS}/{log}" for log in store.names(LOGS) if log != self.id),
-        ):
-            store.remove(name)
+        store, new = self.store, Store(bundle).files()
+        layout.refuse_taken(store, new)
+        current, staged = published(store), f"{self.log_folder}/{layout.STAGED}/"
+        pending = f"{self.log_folder}/{layout.PENDING}"
+        files = layout.model_files(store) | {place + n for n in new for place in ("", staged)}
+        store.write_json(pending, sorted(files))
 
-    def _copy(self, bundle: Path, prefix: str) -> None:
-        self.store.remove(prefix + RUN)
+        whole = current[0] if current else ""  # the copy that stands while the top is rewritten
+        if current and not whole:
+            whole = staged
+            self._replace([name for name in files if name.startswith(f"{LOGS}/")], bundle, staged)
+        self._replace([n for n in files if not (whole and n.startswith(whole))], bundle, "")
+
+        store.remove_all(files.difference(new))
+        logs = [name for name in layout.log_files(store) if not name.startswith(self.log_folder)]
+        store.remove_all([*logs, pending, self.stop_file])
+
+    def _replace(self, old: Collection[str], bundle: Path, prefix: str) -> None:
+        """Remove the old files and copy a bundle in. Its run.json goes first, and comes last."""
+        if prefix + RUN in old:
+            self.store.remove(prefix + RUN)
+        self.store.remove_all(old)
         for entry in bundle.iterdir():
             if entry.is_dir():
-                self.store.remove(prefix + entry.name)
                 self.store.upload(entry, prefix + entry.name)
             elif entry.name != RUN:
                 self.store.write(prefix + entry.name, entry.read_bytes())
@@ -141,12 +143,13 @@ def claim(store: Store, question: Question, *, overwrite: bool) -> Iterator[Clai
     held.acquire()
     try:
         run_id = _continued(store, question, overwrite) or uuid.uuid4().hex[:12]
-        store.write_json(QUESTION, {"format_version": FORMAT, "id": run_id, **asdict(question)})
-        store.remove(STOP)
+        store.write_json(QUESTION, {"format_version": FORMAT, "id": run_id, **question.to_dict()})
         folder = f"{LOGS}/{run_id}"
         log = LogWriter(store, folder, held.holder)
+        claimed = Claim(store, run_id, held, log, read_log(store, folder))
+        store.remove(claimed.stop_file)
         try:
-            yield Claim(store, run_id, held, log, read_log(store, folder))
+            yield claimed
         except BaseException:
             with suppress(RunError):  # the first error is the one to report
                 log.flush()
@@ -159,17 +162,22 @@ def claim(store: Store, question: Question, *, overwrite: bool) -> Iterator[Clai
 def _continued(store: Store, question: Question, overwrite: bool) -> str | None:
     """Return the id of the run to continue, or None to start a new one."""
     earlier, model = read_marker(store, QUESTION), published(store)
-    if earlier is None:
-        differences = [f"{QUESTION} is missing"] if model else []
-    else:
-        differences = question.differences(earlier)
-    if differences and not overwrite:
-        raise InputError(
-            f"{store.location} holds a run that asked another question: {'; '.join(differences)}. "
-            "Choose another folder, or replace that run with --overwrite."
-        )
-    if earlier is None or differences:
+    if earlier is None and model is None:
         return None
-    # A retried job repeats its --overwrite, which must not erase the work of its first attempt.
-    finished = model is not None and model[1]["id"] == earlier["id"]
-    return None if overwrite and finished else earlier["id"]
+    finished = earlier is not None and model is not None and model[1]["id"] == earlier["id"]
+    if earlier is None:
+        obstacle = f"a run without its {QUESTION}. Choose another folder"
+    elif earlier.get("search_version") != SEARCH_VERSION:
+        release = "an older" if earlier.get("search_version", 1) < SEARCH_VERSION else "a newer"
+        obstacle = (
+            f"a run begun by {release} release of ml4ray, whose trials score differently. "
+            f"{'Continue' if finished else 'Finish'} it with that release, choose another folder"
+        )
+    elif differences := "; ".join(question.differences(earlier)):
+        obstacle = f"a run that asked another question: {differences}. Choose another folder"
+    else:
+        # A retried job repeats its --overwrite, which must not erase its first attempt's work.
+        return None if overwrite and finished else earlier["id"]
+    if overwrite:
+        return None
+    raise InputError(f"{store.location} holds {obstacle}, or replace that run with --overwrite.")

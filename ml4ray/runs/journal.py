@@ -8,7 +8,7 @@ from typing import Any
 
 from ml4ray.errors import Cancelled
 from ml4ray.events import Event, Kind, Observer
-from ml4ray.runs.folder import STOP, Claim
+from ml4ray.runs.folder import Claim
 from ml4ray.search.records import Result
 
 STOP_POLL_SECONDS = 2
@@ -53,7 +53,7 @@ class Journal:
     def stop_requested(self) -> bool:
         if time.monotonic() - self._polled > STOP_POLL_SECONDS:
             self._polled = time.monotonic()
-            self._stop = self._stop or self.claim.store.is_file(STOP)
+            self._stop = self._stop or self.claim.store.is_file(self.claim.stop_file)
         return self._stop
 
     def emit(self, kind: Kind, *, logged: bool = True, **data: Any) -> None:

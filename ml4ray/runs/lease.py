@@ -18,6 +18,7 @@ from ml4ray.runs.store import Store
 FOLDER = "lease"
 RENEW_SECONDS = 5.0
 EXPIRY_SECONDS = 45.0
+_FIELDS = {"host", "machine", "pid", "born", "expires"}
 
 
 def _machine() -> str:
@@ -41,8 +42,10 @@ def _alive(holder: dict[str, Any]) -> bool | None:
 
 
 def lease_files(store: Store) -> list[str]:
-    names = store.names(FOLDER)
-    return [f"{FOLDER}/{name}" for name in names if re.fullmatch(r"[0-9a-f]{8}\.json", name)]
+    """Return the leases. Content decides too, as a user's 20240131.json has a lease's name."""
+    names = (name for name in store.names(FOLDER) if re.fullmatch(r"[0-9a-f]{8}\.json", name))
+    holders = {f"{FOLDER}/{name}": store.read_json(f"{FOLDER}/{name}") for name in names}
+    return [file for file, h in holders.items() if isinstance(h, dict) and h.keys() >= _FIELDS]
 
 
 def is_held(store: Store) -> bool:

@@ -1,6 +1,7 @@
 """The log of results and events: numbered segments of JSON lines, each written once."""
 
 import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any
 from ml4ray.runs.store import Store
 
 FLUSH_SECONDS = 2
+SEGMENT = r"\d{6,}-[0-9a-f]+\.jsonl"
 Record = dict[str, Any]
 
 
@@ -25,7 +27,7 @@ def read_log(store: Store, folder: str, last: int | None = None) -> list[Record]
 
 
 def _segments(store: Store, folder: str) -> list[str]:
-    return [name for name in store.names(folder) if name.endswith(".jsonl")]
+    return [name for name in store.names(folder) if re.fullmatch(SEGMENT, name)]
 
 
 class LogWriter:

@@ -1,57 +1,98 @@
 """Writing predictions as they come, to a file that appears only once it is whole."""
 
+import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from ml4ray.errors import InputError
+from ml4ray.errors import InputError, RunError
 from ml4ray.runs.store import Store
+from ml4ray.runs.tables import inert
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
-def write_predictions(batches: Iterable[pd.DataFrame], out: str) -> int:
-    """Write CSV, TSV or Parquet, by the name's ending, and return the number of rows."""
+def write_predictions(batches: Iterator[pd.DataFrame], out: str) -> int:
+    """Write CSV, TSV or Parquet, by the name's ending, and return the number of rows.
+
+    Parquet holds every value exactly. In CSV and TSV, text that a spreadsheet would run starts
+    with an apostrophe. If the storage fails, a RunError is raised and `out` stays as it was.
+    """
     store, suffix = Store(out), PurePosixPath(out).suffix.lower()
     if suffix not in (*_SEPARATORS, ".parquet"):
         raise InputError(f"--out must end in .csv, .tsv or .parquet; got {out!r}.")
-    if store.local and store.local.is_dir():
+    target = Path(os.path.realpath(store.local)) if store.local else None
+    if target and target.is_dir():
         raise InputError(f"--out must be a file, and {out} is a folder.")
-    beside = store.local.parent if store.local else None
-    rows, writer, schema = 0, None, None
+    first = next(batches)  # a table that cannot be predicted is refused before anything is made
+    beside = target.parent if target else None
     try:
         if beside:
             beside.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".ml4ray-", dir=beside)
+        with tempfile.TemporaryDirectory(prefix=".ml4ray-", dir=beside) as folder:
+            file = Path(folder, "predictions")
+            with file.open("wb") as sink:
+                rows = _write(first, batches, sink, suffix)
+                sink.flush()
+                os.fsync(sink.fileno())
+            if target:
+                file.replace(target)
+            else:
+                store.upload(file, "")
     except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
-    with scratch as folder:
-        file = Path(folder, "predictions")
-        for batch in batches:
-            table = pa.Table.from_pandas(batch.rename(columns=str), preserve_index=False)
-            if writer is None:
-                schema, writer = table.schema, _writer(file, table.schema, suffix)
-            writer.write_table(table.cast(schema))
-            rows += len(table)
-        if writer:
-            writer.close()
-        if store.local:
-            file.replace(store.local)
-        else:
-            store.upload(file, "")
+        place = out if target else f"{out} by way of the temporary folder"
+        bad_path = isinstance(error, PermissionError | FileExistsError | NotADirectoryError)
+        kind = InputError if bad_path else RunError
+        raise kind(f"Cannot write {place}: {error.strerror or error}.") from None
     return rows
 
 
-def _writer(
-    file: Path, schema: pa.Schema, suffix: str
-) -> pyarrow.parquet.ParquetWriter | pyarrow.csv.CSVWriter:
+def _write(first: pd.DataFrame, rest: Iterator[pd.DataFrame], sink: BinaryIO, suffix: str) -> int:
+    convert = _exact if suffix == ".parquet" else _as_text
+    schema, rows = convert(first).schema, 0
     if suffix == ".parquet":
-        return pyarrow.parquet.ParquetWriter(file, schema)
-    return pyarrow.csv.CSVWriter(
-        str(file), schema, write_options=pyarrow.csv.WriteOptions(delimiter=_SEPARATORS[suffix])
-    )
+        writer = pyarrow.parquet.ParquetWriter(sink, schema)
+    else:
+        options = pyarrow.csv.WriteOptions(delimiter=_SEPARATORS[suffix])
+        writer = pyarrow.csv.CSVWriter(sink, schema, write_options=options)
+    with closing(writer):
+        for batch in chain([first], rest):
+            writer.write_table(convert(batch).cast(schema))
+            rows += len(batch)
+    return rows
+
+
+def _exact(batch: pd.DataFrame) -> pa.Table:
+    """Return a batch in Arrow's types, marked so that pandas reads kept integers as integers."""
+    batch = batch.rename(columns=str)
+    kept = [n for n, kind in batch.dtypes.items() if isinstance(kind, pd.ArrowDtype)]
+    marked = batch[[name for name in kept if batch[name].dtype.kind in "iu"]].head(0)
+    nullable = marked.convert_dtypes(dtype_backend="numpy_nullable")
+    metadata = pa.Schema.from_pandas(nullable, preserve_index=False).metadata
+    return pa.Table.from_pandas(batch, preserve_index=False).replace_schema_metadata(metadata)
+
+
+def _as_text(batch: pd.DataFrame) -> pa.Table:
+    """Return a batch as the CSV writer takes it, with no formula in its text or its header."""
+    table = pa.Table.from_pandas(batch.rename(columns=str), preserve_index=False)
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
+            columns.append(column.cast(kind))
+            continue
+        try:
+            columns.append(inert(column.cast(pa.large_string())))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise InputError(
+                f"The kept column {name!r} holds {kind}, which is no text. Write a .parquet file."
+            ) from None
+    return pa.table(columns, names=inert(pa.array(table.column_names)).to_pylist())

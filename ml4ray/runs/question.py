@@ -3,11 +3,16 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from ml4ray.versions import imported_libraries, scoring_versions
+
+# Raise this with any change that makes a search draw other trials or score them otherwise.
+SEARCH_VERSION = 2
 
 
 def digest(value: Any) -> str:
@@ -28,24 +33,48 @@ def digest_arrays(*arrays: pd.DataFrame | np.ndarray | None) -> str:
 
 @dataclass(frozen=True)
 class Question:
-    fixed: dict[str, Any]  # must be the same for a search to be continued
+    """The values that must match for a command to continue an earlier one's search.
+
+    A key that starts with "the " holds a digest, and messages name it up to its " / ".
+    """
+
+    fixed: dict[str, Any]  # must be the same
     growing: dict[str, float | None]  # may grow; None is no limit
+    # The keys of `fixed` that are at their defaults. A release that lacks such a key asks the same.
+    at_default: frozenset[str] = frozenset()
+    libraries: frozenset[str] = field(default_factory=imported_libraries)  # that score the trials
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the plain values that question.json keeps."""
+        return {
+            "search_version": SEARCH_VERSION,
+            "libraries": scoring_versions(self.libraries),
+            "fixed": json.loads(json.dumps(self.fixed)),
+            "growing": self.growing,
+            "at_default": sorted(self.at_default),
+        }
 
     def differences(self, earlier: Mapping[str, Any]) -> list[str]:
-        """Name what keeps this from continuing the run that asked `earlier`."""
-        now, then = json.loads(json.dumps(self.fixed)), earlier["fixed"]
+        """Name what keeps this from continuing the run whose `to_dict` was `earlier`."""
+        own = self.to_dict()
+        now, then = own["fixed"], earlier["fixed"]
+        ignored = (self.at_default - then.keys()) | (set(earlier["at_default"]) - now.keys())
         found = [
             _changed(key, then.get(key), now.get(key))
             for key in now | then
-            if then.get(key) != now.get(key)
+            if then.get(key) != now.get(key) and key not in ignored
         ]
+        for name, version in own["libraries"].items():
+            if (used := earlier["libraries"].get(name, version)) != version:
+                found.append(f"{name} was {used} and is now {version}, which may score differently")
         for key, value in self.growing.items():
             before = earlier["growing"].get(key, value)
             if (np.inf if value is None else value) < (np.inf if before is None else before):
                 found.append(f"{key} may grow, but fell from {before or 'no limit'} to {value}")
-        return found
+        return list(dict.fromkeys(found))
 
 
 def _changed(key: str, before: Any, after: Any) -> str:
-    opaque = key.startswith("the ")
-    return f"{key} changed" if opaque else f"{key} was {before!r} and is now {after!r}"
+    if key.startswith("the "):
+        return f"{key.partition(' / ')[0]} changed"
+    return f"{key} was {before!r} and is now {after!r}"

@@ -1,10 +1,9 @@
-"""A finished run: its records, and predictions from its model. Nothing here starts Ray."""
+"""The two kinds of finished run, and opening a folder as either. Nothing here starts Ray."""
 
-import io
 import json
 import os
 import pickle
-from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,27 +11,36 @@ import numpy as np
 import pandas as pd
 
 from ml4ray.config import Ml4Config
-from ml4ray.config.schema import Data
-from ml4ray.config.section import parse_yaml
-from ml4ray.data.columns import Reader, Schema
 from ml4ray.data.locations import Location
-from ml4ray.data.reading import read_batches, read_table
-from ml4ray.data.target import Target, read_labels
-from ml4ray.errors import InputError, unknown
+from ml4ray.errors import InputError
 from ml4ray.quiet import quiet
-from ml4ray.runs.folder import QUESTION, published, read_marker
+from ml4ray.runs.finished import FinishedRun
+from ml4ray.runs.layout import published
+from ml4ray.runs.outputs import estimator_output, predictor_output
 from ml4ray.runs.store import Store
 from ml4ray.scratch import Scratch
 
 if TYPE_CHECKING:
     from autogluon.tabular import TabularPredictor
 
+    from ml4ray.data.dataset import Rows
 
-def load(path: Location) -> "Run | RecipeRun":
-    """Open a run folder, local or a URI. It holds pickles, so load only those that you trust."""
+
+def load(path: Location, *, lazy: bool = False) -> "Run | RecipeRun":
+    """Open a run folder, local or a URI. It holds pickles, so load only those that you trust.
+
+    Raises InputError if `path` holds no finished run, or if the installed packages would change
+    its predictions. With `lazy`, that second refusal waits for the model's first use, so that
+    the records can be read and the winners refitted.
+
+    >>> load("runs/a").predict("new_rows.csv")
+    """
     store = Store(path)
     found = published(store)
-    return RecipeRun(store) if found and found[1]["kind"] == "recipe" else Run(store)
+    run = RecipeRun(store) if found and found[1]["kind"] == "recipe" else Run(store)
+    if not lazy:
+        run.check_versions()
+    return run
 
 
 def source_of(data: Any) -> str | None:
@@ -40,111 +48,7 @@ def source_of(data: Any) -> str | None:
     return Store(data).location if isinstance(data, str | os.PathLike) else None
 
 
-class _Finished:
-    """What both kinds of run offer."""
-
-    def __init__(self, store: Store) -> None:
-        found = published(store)
-        if found is None:
-            if read_marker(store, QUESTION):
-                raise InputError(
-                    f"{store.location} has no model yet. Repeat its command to finish it."
-                )
-            raise InputError(f"{store.location} is not an ml4ray run: it has no run.json.")
-        self._store = store
-        self._prefix, self.record = found
-        self._schema = Schema.from_dict(self.record["schema"])
-        self.path = store.location
-        self.label: str = self.record["label"]
-        self.problem_type = self.record["problem_type"]
-        self.classes: list[Any] = self.record["classes"]
-        self.positive_class = self.classes[1] if self.problem_type == "binary" else None
-        self._target = Target(self.label, self.problem_type, tuple(self.classes))
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.path!r})"
-
-    @cached_property
-    def settings(self) -> dict[str, Any]:
-        """The resolved config, as plain values."""
-        return parse_yaml(self._read("config.yaml"), "config.yaml")
-
-    @cached_property
-    def leaderboard(self) -> pd.DataFrame:
-        return pd.read_csv(io.BytesIO(self._read("leaderboard.csv")))
-
-    def predict(self, data: Any, options: Data | None = None) -> pd.Series:
-        """Return one prediction per row, in order. `data` is a table or a path."""
-        return self._whole(data, False, options)[self.label]
-
-    def predict_proba(self, data: Any, options: Data | None = None) -> pd.DataFrame:
-        """Return one column of probabilities per class."""
-        return self._whole(data, True, options)
-
-    def stream(
-        self,
-        data: Any,
-        *,
-        proba: bool = False,
-        keep: Sequence[str] = (),
-        options: Data | None = None,
-    ) -> Iterator[pd.DataFrame]:
-        """Yield predictions batch by batch, after the input's columns named in `keep`.
-
-        `options` say how a file is written, where that differs from the training file.
-        """
-        if proba and not self.classes:
-            raise InputError("A regression has no class probabilities.")
-        names = sorted(self.classes) if proba else [self.label]
-        options = options or Data(missing_values=list(self._schema.missing_values))
-        for batch in read_batches(data, options, self._schema.names):
-            for name in keep:
-                if name not in batch.columns:
-                    raise unknown("column to keep", name, batch.columns)
-                if name in map(str, names):
-                    raise InputError(f"The column to keep, {name!r}, has the name of a prediction.")
-            X = self._schema.apply(batch, options)
-            with quiet():
-                predicted = self._predict(X, proba) if len(X) else pd.DataFrame(columns=names)
-            predicted = predicted.set_axis(batch.index)
-            yield pd.concat([batch[list(keep)], predicted], axis=1) if keep else predicted
-
-    def evaluate(self, data: Any) -> dict[str, float]:
-        """Return the usual metrics on labelled rows that are written as the training rows were."""
-        from ml4ray.runs.metrics import standard_metrics
-
-        options = Data.from_dict(self.settings["data"])
-        table = read_table(data, options, [self.label])
-        if self.label not in table.columns:
-            raise unknown("label column", self.label, table.columns)
-        reader = Reader.of(options, (column for _, column in table.items()))
-        labels = read_labels(table[self.label], self.label, reader, self.problem_type)
-        table, y = table[labels.notna().to_numpy()], self._target.encode(labels.dropna())
-        proba = self.predict_proba(table, options)[[*self.classes]] if self._has_proba else None
-        predicted = self._target.encode(self.predict(table, options))
-        return standard_metrics(
-            y, predicted, None if proba is None else proba.to_numpy(), len(self.classes)
-        )
-
-    @property
-    def _has_proba(self) -> bool:
-        return bool(self.classes)
-
-    def _whole(self, data: Any, proba: bool, options: Data | None) -> pd.DataFrame:
-        parts = self.stream(data, proba=proba, options=options)
-        return pd.concat(parts, ignore_index=not isinstance(data, pd.DataFrame))
-
-    def _predict(self, X: pd.DataFrame, proba: bool) -> pd.DataFrame:
-        raise NotImplementedError
-
-    def _read(self, name: str) -> bytes:
-        content = self._store.read(self._prefix + name)
-        if content is None:
-            raise InputError(f"The run in {self.path} has lost its {name}.")
-        return content
-
-
-class Run(_Finished):
+class Run(FinishedRun):
     """A run of the roster.
 
     >>> run = load("runs/a")
@@ -171,9 +75,12 @@ class Run(_Finished):
     def search(self) -> dict[str, Any]:
         return self.composition["search"]
 
-    @cached_property
+    @property
     def predictor(self) -> "TabularPredictor":
         """AutoGluon's own predictor, with the shipped model held in memory."""
+        return self._model
+
+    def _load_model(self) -> "TabularPredictor":
         from autogluon.tabular import TabularPredictor
 
         name = f"{self._prefix}predictor"
@@ -185,7 +92,7 @@ class Run(_Finished):
             self._store.download(name, folder)
         if not (folder / "predictor.pkl").exists():
             raise InputError(f"The run in {self.path} has lost its predictor.")
-        with quiet():
+        with quiet():  # again, as importing AutoGluon gives its logger a handler
             predictor = TabularPredictor.load(
                 str(folder),
                 verbosity=0,
@@ -195,13 +102,44 @@ class Run(_Finished):
             predictor.persist(max_memory=None)
         return predictor
 
-    def _predict(self, X: pd.DataFrame, proba: bool) -> pd.DataFrame:
-        if proba:
-            return self.predictor.predict_proba(X).sort_index(axis=1)
-        return self.predictor.predict(X).to_frame(self.label)
+    def _output(self, model: "TabularPredictor", X: pd.DataFrame) -> np.ndarray:
+        return predictor_output(model, X, self.classes)
+
+    def _uses_xgboost(self) -> bool:
+        return any(member["name"].startswith("XGB") for member in self.composition["models"])
+
+    def _feature_count(self) -> int:
+        return len(self.predictor.feature_metadata.type_map_raw)
+
+    def _labels(self, X: pd.DataFrame) -> np.ndarray:
+        return self.predictor.predict(X).to_numpy()
+
+    def _proba(self, X: pd.DataFrame) -> np.ndarray:
+        return self._output(self.predictor, X)
+
+    def _metrics(self, rows: "Rows") -> dict[str, float]:
+        from ml4ray.models.metrics import Metric
+        from ml4ray.runs.metrics import defined, standard_metrics
+
+        predictor, task = self.predictor, self.problem_type
+        output = self._in_parts(lambda X: self._output(predictor, X), rows.X).astype("float64")
+        proba, predicted, cut = output if self.classes else None, output, 0.5
+        if task == "binary":
+            output, cut = output[:, 1], predictor.decision_threshold
+            predicted = (output > cut).astype(int)
+        elif task == "multiclass":
+            predicted = output.argmax(axis=1)
+        found = standard_metrics(rows.y, predicted, proba, len(self.classes), rows.weights)
+        metric, weights = Metric(predictor.eval_metric, None), rows.weights
+        if weights is None and predictor.weight_evaluation:
+            weights = np.ones(len(rows))  # a weighted run's metric may require the argument
+        with quiet(), suppress(ValueError, ZeroDivisionError):
+            score = metric.score(rows.y, output, weights, task=task, threshold=cut)
+            found |= defined({metric.name: metric.sign * score})
+        return found
 
 
-class RecipeRun(_Finished):
+class RecipeRun(FinishedRun):
     """A run of `preprocessing` and `modeling` blocks."""
 
     def __init__(self, store: Store) -> None:
@@ -210,18 +148,32 @@ class RecipeRun(_Finished):
         self.best_score: float = self.record["best_score"]
         self.metrics: dict[str, dict[str, float]] = self.record["metrics"]
 
-    @cached_property
+    @property
     def search(self) -> Any:
         """The fitted `SearchCV`. It takes typed columns, and knows classes by position."""
+        return self._model
+
+    def _load_model(self) -> Any:
         return pickle.loads(self._read("model.pkl"))
 
-    @property
-    def _has_proba(self) -> bool:
-        return hasattr(self.search, "predict_proba")
+    def _output(self, model: Any, X: pd.DataFrame) -> np.ndarray:
+        return estimator_output(model, X)
 
-    def _predict(self, X: pd.DataFrame, proba: bool) -> pd.DataFrame:
-        if not proba:
-            return pd.DataFrame({self.label: self._target.decode(np.ravel(self.search.predict(X)))})
-        if not self._has_proba:
+    def _uses_xgboost(self) -> bool:
+        return b"xgboost.core" in self._read("model.pkl")
+
+    def _feature_count(self) -> int:
+        return self.search.best_estimator_[-1].n_features_in_
+
+    def _labels(self, X: pd.DataFrame) -> np.ndarray:
+        return self._target.decode(np.ravel(self.search.predict(X)))
+
+    def _proba(self, X: pd.DataFrame) -> np.ndarray:
+        if not hasattr(self.search, "predict_proba"):
             raise InputError("This run's model gives no probabilities.")
-        return pd.DataFrame(self.search.predict_proba(X), columns=self.classes)
+        return self.search.predict_proba(X)
+
+    def _metrics(self, rows: "Rows") -> dict[str, float]:
+        from ml4ray.runs.metrics import recipe_metrics
+
+        return recipe_metrics(self.search, rows.X, rows.y, len(self.classes))

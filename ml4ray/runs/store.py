@@ -3,9 +3,10 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pyarrow import fs
@@ -40,11 +41,24 @@ class Store:
             )
         return sorted(info.base_name for info in found if not info.base_name.startswith(PARTIAL))
 
+    def files(self, folder: str = "") -> list[str]:
+        """Return the files at any depth of a folder, as paths in the store. A link is a file."""
+        with self._explained("list", folder):
+            if self.local:
+                found = (self.local / folder).rglob("*")
+                paths = [str(path) for path in found if path.is_symlink() or not path.is_dir()]
+            else:
+                selector = fs.FileSelector(self._path(folder), allow_not_found=True, recursive=True)
+                paths = [info.path for info in self._fs.get_file_info(selector) if info.is_file]
+        return sorted(str(PurePosixPath(path).relative_to(self._root)) for path in paths)
+
     def is_file(self, name: str = "") -> bool:
         with self._explained("read", name):
             return self._fs.get_file_info(self._path(name)).is_file
 
     def read(self, name: str) -> bytes | None:
+        if self.local and (self.local / name).is_dir():
+            return None
         with self._explained("read", name), suppress(FileNotFoundError, NotADirectoryError):
             return self._fs.open_input_stream(self._path(name), compression=None).readall()
         return None
@@ -77,8 +91,22 @@ class Store:
         self.write(name, json.dumps(value, indent=2).encode() + b"\n")
 
     def remove(self, name: str) -> None:
+        """Remove one file, if it is there."""
         with self._explained("remove", name), suppress(FileNotFoundError):
-            (self._fs.delete_file if self.is_file(name) else self._fs.delete_dir)(self._path(name))
+            if self.is_file(name):
+                self._fs.delete_file(self._path(name))
+
+    def remove_all(self, names: Collection[str]) -> None:
+        """Remove files, and then those of their folders that hold nothing else."""
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(self.remove, names))
+        folders = {str(parent) for name in names for parent in PurePosixPath(name).parents[:-1]}
+        for folder in sorted(folders, reverse=True):
+            with suppress(OSError):
+                if self.local:
+                    (self.local / folder).rmdir()
+                elif not self.files(folder):
+                    self._fs.delete_dir(self._path(folder))
 
     def upload(self, source: Path, name: str) -> None:
         """Copy a local file or folder in."""

@@ -12,16 +12,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
-from unittest.mock import DEFAULT, patch
 
 import ray
-from ray._private import ray_constants
-from ray._private.node import Node
 
 from ml4ray.errors import RunError
+from ml4ray.runtime import ray_internals
 from ml4ray.scratch import Scratch
 
-ON_HEAD = {"node:__internal_head__": 0.001}
+ON_HEAD = {ray_internals.HEAD_RESOURCE: 0.001}
 _kept = ExitStack()
 atexit.register(_kept.close)
 
@@ -61,7 +59,8 @@ def ray_session(
                 Scratch("/tmp" if len(tempfile.gettempdir()) > 16 else None)
             )
             stack.callback(ray.shutdown)
-            with private_ray(folder), nullcontext() if dashboard else _lean():
+            lean = nullcontext() if dashboard else ray_internals.without_dashboard_and_autoscaler()
+            with private_ray(folder), lean:
                 url = _init(
                     address="local",
                     num_cpus=cpus,
@@ -89,28 +88,24 @@ def private_environment(folder: Path) -> Mapping[str, str]:
 
 @contextmanager
 def private_ray(folder: Path) -> Iterator[None]:
-    """Make the Ray processes that start inside this block private to the machine."""
-    # Ray read the variable when it was imported, which may have been long before.
-    with (
-        patch.dict(os.environ, private_environment(folder)),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-    ):
-        yield
+    """Make the Ray processes that start inside this block private to the machine.
 
-
-def _lean() -> Any:
-    """Skip the dashboard's and the autoscaler's processes, which cost 1.5 s and would sit idle."""
-    return patch.multiple(Node, start_api_server=DEFAULT, start_monitor=DEFAULT)
+    Their workers keep the user's priority. At Ray's own, any busy process would starve them.
+    """
+    before = dict(os.environ)
+    try:
+        os.environ.update({**private_environment(folder), ray_internals.WORKER_NICENESS: "0"})
+        with ray_internals.loopback_only():
+            yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _init(**options: Any) -> str | None:
     handler = signal.getsignal(signal.SIGTERM)
-    # Under `uv run`, Ray would upload the current folder and start workers through uv.
-    with (
-        patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-        warnings.catch_warnings(),
-    ):
-        warnings.simplefilter("ignore")
+    with ray_internals.without_uv_hook(), warnings.catch_warnings(action="ignore"):
         context = ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
     if threading.current_thread() is threading.main_thread() and handler is not None:
         signal.signal(signal.SIGTERM, handler)

@@ -1,28 +1,31 @@
 """The last stage: assemble the run's files locally, then put them in the run folder."""
 
 import json
-import platform
 from collections.abc import Mapping
 from dataclasses import asdict
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import yaml
+from autogluon.tabular import TabularPredictor
 
 from ml4ray.engine import diagnostics
 from ml4ray.engine.problem import Problem
 from ml4ray.report.html import render_report
 from ml4ray.report.search_report import search_report
-from ml4ray.runs.folder import FORMAT, RUN
+from ml4ray.runs.folder import write_record
 from ml4ray.runs.journal import Journal
+from ml4ray.runs.layout import FORMAT
+from ml4ray.runs.outputs import predictor_output
+from ml4ray.runs.probe import write_probe
 from ml4ray.runs.run import source_of
 from ml4ray.runs.studies import export_studies
 from ml4ray.runs.tables import write_report_csv
 from ml4ray.search.records import Winner
 from ml4ray.stages.fitting import Fitted
 from ml4ray.stages.searching import Searched
-from ml4ray.versions import package_versions
+from ml4ray.versions import recorded_versions
 
 
 def publish(
@@ -44,12 +47,20 @@ def publish(
             write_report_csv(table, bundle / name)
         search = search_report(problem, searched.outcomes, journal.results, searched.seconds)
         composition = diagnostics.ensemble(predictor) | {"search": search}
-        _write_json(bundle / "ensemble_composition.json", composition)
+        (bundle / "ensemble_composition.json").write_text(
+            json.dumps(composition, indent=2) + "\n", "utf-8"
+        )
         (bundle / "config.yaml").write_text(
             yaml.safe_dump(problem.config.to_dict(), sort_keys=False), "utf-8"
         )
-        # AutoGluon keeps a copy of the training rows, which a shipped model must not carry.
-        predictor.save_space(remove_data=True, remove_fit_stack=False)
+        _drop_training_rows(predictor)
+        target = problem.dataset.target
+        write_probe(
+            bundle,
+            problem.dataset.rows.X,
+            target.name,
+            lambda X: predictor_output(predictor, X, target.classes),
+        )
         studies = [(problem.spaces[name], outcome) for name, outcome in searched.outcomes.items()]
         export_studies(bundle / "predictor" / "optuna", studies)
 
@@ -58,12 +69,20 @@ def publish(
             record, composition, board, studies, journal.results, evaluation.scored
         )
         (bundle / "report.html").write_text(page, "utf-8")
-        record |= {
-            "seconds": journal.seconds,
-            "files": sorted(path.name for path in bundle.iterdir()),
-        }
-        _write_json(bundle / RUN, record)
+        write_record(bundle, record | {"seconds": journal.seconds})
         journal.claim.publish(bundle)
+
+
+def _drop_training_rows(predictor: TabularPredictor) -> None:
+    """Remove AutoGluon's copy of the training rows, which a shipped model must not carry.
+
+    A bag keeps the rows' positions, with no column: `predict_proba_oof` takes its index from them.
+    """
+    trainer = predictor._trainer
+    positions = trainer.load_y().index
+    predictor.save_space(remove_data=True, remove_fit_stack=False)
+    if trainer.bagged_mode:
+        trainer.save_X(pd.DataFrame(index=positions))
 
 
 def _record(
@@ -101,13 +120,5 @@ def _record(
         "notes": journal.notes,
         "stages": journal.stages,
         "seconds": journal.seconds,
-        "versions": {
-            "python": platform.python_version(),
-            "ray": metadata.version("ray"),
-            **package_versions(),
-        },
+        "versions": recorded_versions(),
     }
-
-
-def _write_json(path: Path, value: Any) -> None:
-    path.write_text(json.dumps(value, indent=2) + "\n", "utf-8")

@@ -1,0 +1,44 @@
+"""Every use of Ray's private names. tests/runs/test_ray_internals.py fails if Ray changes one."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from ray._private import ray_constants
+from ray._private.node import Node
+
+HEAD_RESOURCE = "node:__internal_head__"
+WORKER_NICENESS = ray_constants.RAY_WORKER_NICENESS  # a variable: what workers add to their own
+
+
+def loopback_only() -> AbstractContextManager[None]:
+    """Make the nodes that start in the block take the loopback address.
+
+    Ray reads its variable for this when it is imported, which may have been long before.
+    """
+    return _overridden(ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
+def without_uv_hook() -> AbstractContextManager[None]:
+    """Keep Ray, under `uv run`, from uploading the current folder and starting workers with uv."""
+    return _overridden(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+
+
+@contextmanager
+def without_dashboard_and_autoscaler() -> Iterator[None]:
+    """Start a head without these two processes, which cost 1.5 s and would sit idle."""
+    with (
+        _overridden(Node, "start_api_server", lambda self, **options: None),
+        _overridden(Node, "start_monitor", lambda self: None),
+    ):
+        yield
+
+
+@contextmanager
+def _overridden(owner: object, name: str, value: object) -> Iterator[None]:
+    """Set an attribute for the block. If Ray no longer has it, fail before anything starts."""
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
