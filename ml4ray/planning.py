@@ -142,7 +142,7 @@ def _probe(problem: Problem) -> dict[str, float]:
         rows.take(order[:0]),
         features.feature_metadata,
         dataset.target,
-        problem.metric,
+        problem.objective,
         specs,
         0,
     )

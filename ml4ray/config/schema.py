@@ -82,6 +82,9 @@ class Engine(Section):
     )
     calibrate: bool = key(True, "Scale probabilities, where that helps on held-out rows.")
     tune_threshold: bool = key(True, "Choose the cut of a binary run whose metric scores labels.")
+    standardise_label: bool = key(
+        True, "Train on a numeric label in standard deviations. Results are in its own units."
+    )
 
 
 class Execution(Section):
@@ -103,6 +106,10 @@ class Deployment(Section):
 class Split(Section):
     group_column: str | None = key(None, "Keep each group on one side of every split.")
     time_column: str | None = key(None, "Always validate on rows later than the training rows.")
+    time_features: Literal["backtest", "keep", "drop"] = key(
+        "backtest", "What becomes of the features that only stand for the time column."
+    )
+    copies_together: bool = key(True, "Keep rows that are copies on one side of every split.")
     holdout_fraction: float | None = key(
         None, "Share of rows held out. null: 500 rows, within 10% to 20%.", gt=0, le=0.5
     )

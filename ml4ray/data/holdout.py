@@ -1,11 +1,16 @@
 """A table's split policy, and the rows that it holds out."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from ml4ray.config import Ml4Config
 from ml4ray.config.schema import Data
 from ml4ray.data.columns import Column, Reader
+from ml4ray.data.copies import copy_sets
 from ml4ray.data.splits import SplitPolicy
 from ml4ray.data.target import Target
 from ml4ray.errors import InputError, listed
@@ -42,7 +47,37 @@ def split_policy(
         if column.kind not in ("date", "number"):
             raise InputError(f"split.time_column is {name!r}, which holds no dates or numbers.")
         times = pd.factorize(complete(values, name, "split.time_column"), sort=True)[0]
-    return SplitPolicy(config.execution.seed, classes, groups, times)
+    policy = SplitPolicy(config.execution.seed, classes, groups, times)
+    # With a time column, copies share their time, and so their side.
+    if times is None and config.split.copies_together:
+        return with_copies(policy, X, y, notes)
+    return policy
+
+
+def with_copies(
+    policy: SplitPolicy, X: pd.DataFrame, y: np.ndarray, notes: list[str]
+) -> SplitPolicy:
+    """Return the policy with each set of copied rows in one group, and note that it has any."""
+    sets = copy_sets(X, y, classes=policy.classes is not None)
+    if sets is None:
+        return policy
+    if policy.classes is not None:
+        # A class of one row and its copies must be on both sides, or it could not be learnt.
+        lone = (pd.Series(sets).groupby(y).transform("nunique") == 1).to_numpy()
+        sets = pd.factorize(np.where(lone, -1 - np.arange(len(y)), sets))[0]
+    if not (copies := len(y) - sets.max() - 1):
+        return policy
+    notes.append(
+        f"{copies:,} rows are copies of others. Each stays on the same side of every split as its "
+        "original, so that scores are those of new rows."
+    )
+    if policy.groups is None:
+        return replace(policy, groups=sets, only_copies=True)
+    # Groups that share a copied row become one.
+    links = coo_array(
+        (np.ones(len(y)), (sets, policy.groups + np.intp(len(y)))), shape=(2 * len(y),) * 2
+    )
+    return replace(policy, groups=connected_components(links, directed=False)[1][sets])
 
 
 def reserve_holdout(

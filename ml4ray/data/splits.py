@@ -28,12 +28,13 @@ class SplitPolicy:
     classes: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    only_copies: bool = False  # whether the groups are sets of copied rows, and not the user's
 
     @property
     def name(self) -> str:
         if self.times is not None:
             return "temporal"
-        if self.groups is not None:
+        if self.groups is not None and not self.only_copies:
             return "grouped"
         return "random" if self.classes is None else "stratified"
 

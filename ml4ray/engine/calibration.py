@@ -1,19 +1,21 @@
 """Temperature scaling and the decision threshold, each cross-fitted for an honest score."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit, softmax
 
 from ml4ray.data.dataset import Rows
-from ml4ray.models.metrics import Metric, log_loss
+from ml4ray.models.metrics import log_loss
+from ml4ray.models.scored import Scored
+from ml4ray.models.thresholds import DEFAULT_CUT, best_cut, cross_fitted_flags
 
 PARTS = 5
 MIN_ROWS = 100
 MIN_OTHER_ROWS = 20  # outside the commonest class
-MAX_ROWS = 50_000  # that a temperature or a threshold is fitted on
+MAX_ROWS = 50_000  # that a temperature is fitted on
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,17 @@ def calibrate(rows: Rows, proba: np.ndarray) -> Adjustment:
 
     if not enough(rows):
         return Adjustment(None, proba)
-    crossed = _cross_fit(rows, proba, fit, scale)
+    crossed, everything = np.empty(proba.shape), np.arange(len(rows))
+    stride = 1 + len(rows) // MAX_ROWS
+    for part in parts(rows, PARTS):
+        crossed[part] = scale(proba[part], fit(np.delete(everything, part)[::stride]))
     gains = [
         log_loss(rows.y[at], proba[at], _at(rows.weights, at))
-        - log_loss(rows.y[at], crossed.output[at], _at(rows.weights, at))
+        - log_loss(rows.y[at], crossed[at], _at(rows.weights, at))
         for at in parts(rows, 4 * PARTS)
     ]
     helps = np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
-    return crossed if helps else Adjustment(None, proba)
+    return Adjustment(fit(everything[::stride]), crossed) if helps else Adjustment(None, proba)
 
 
 def at_predicted_shares(rows: Rows, proba: np.ndarray) -> Rows:
@@ -74,48 +79,22 @@ def moved_cut(cut: float, before: np.ndarray, after: np.ndarray) -> float:
     return float(expit(odds + new - old))
 
 
-def choose_threshold(rows: Rows, proba: np.ndarray, metric: Metric) -> Adjustment:
-    """Return the cut that scores best, if it beats 0.5 on rows that it was not chosen on."""
-    # Nearest to 0.5 first, so that a tie goes to the milder cut.
-    cuts = sorted(
-        {0.5, *np.quantile(proba, np.linspace(0.005, 0.995, 50)).tolist()},
-        key=lambda c: abs(c - 0.5),
-    )
+def choose_cut(scored: Scored) -> tuple[float, np.ndarray]:
+    """Return the cut that scores best, and each row's flag at a cut chosen without that row.
 
-    def score(output: np.ndarray, at: np.ndarray, cut: float = 0.5) -> float:
-        return metric.score(
-            rows.y[at], output[at], _at(rows.weights, at), task="binary", threshold=cut
-        )
-
-    if not enough(rows):
-        return Adjustment(None, proba)
-    crossed = _cross_fit(
-        rows,
-        proba,
-        lambda at: max(cuts, key=lambda cut: score(proba, at, cut)),
-        lambda p, cut: p > cut,
-    )
-    everything = np.arange(len(rows))
-    helps = score(crossed.output, everything) > score(proba, everything)
-    return crossed if helps else Adjustment(None, proba)
+    The cut stays at 0.5 unless those flags score better than its own.
+    """
+    y, proba, weights = scored.rows.y, scored.output, scored.rows.weights
+    score, everything = scored.metric.of_flags(y, weights), slice(None)
+    flags, plain = cross_fitted_flags(y == 1, proba, score), proba > DEFAULT_CUT
+    if not score(everything, flags) > score(everything, plain):
+        return DEFAULT_CUT, plain
+    return best_cut(y == 1, proba, partial(score, everything)), flags
 
 
 def enough(rows: Rows) -> bool:
     """On rows of nearly one class, ever sharper probabilities would always seem better."""
     return len(rows) >= MIN_ROWS and len(rows) - np.bincount(rows.y).max() >= MIN_OTHER_ROWS
-
-
-def _cross_fit(
-    rows: Rows,
-    proba: np.ndarray,
-    fit: Callable[[np.ndarray], float],
-    apply: Callable[[np.ndarray, float], np.ndarray],
-) -> Adjustment:
-    output, everything = np.empty(proba.shape), np.arange(len(rows))
-    stride = 1 + len(rows) // MAX_ROWS
-    for part in parts(rows, PARTS):
-        output[part] = apply(proba[part], fit(np.delete(everything, part)[::stride]))
-    return Adjustment(fit(everything[::stride]), output)
 
 
 def parts(rows: Rows, count: int) -> list[np.ndarray]:

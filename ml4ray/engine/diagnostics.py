@@ -9,7 +9,9 @@ import pandas as pd
 from autogluon.tabular import TabularPredictor
 
 from ml4ray.data.target import Target
-from ml4ray.engine.evaluation import Scored, best_output
+from ml4ray.engine.evaluation import best_output
+from ml4ray.models.scored import Scored
+from ml4ray.models.units import SAME, Unit, Units
 
 MIN_IMPORTANCE_ROWS = 100
 MAX_IMPORTANCE_ROWS = 2000
@@ -48,7 +50,8 @@ def feature_importance(
         output = best_output(predictor, pd.concat(frames, ignore_index=True), scored.target)
         parts = np.split(output, len(frames))
         scores += [
-            replace(scored, rows=rows, output=part, decisions=None).score() for part in parts
+            replace(scored, rows=rows, output=part, decisions=None).at_own_cut().score()
+            for part in parts
         ]
     drops = {name: scores[0] - score for name, score in zip(names, scores[1:], strict=True)}
     return {
@@ -89,12 +92,16 @@ def leaderboard(predictor: TabularPredictor, holdout_scores: dict[str, float]) -
 def glass_box_terms(predictor: TabularPredictor, target: Target) -> dict[str, pd.DataFrame]:
     """Return the tables that spell out the shipped model's parts, where they are single models."""
     trainer = predictor._trainer
+    learner = predictor._learner
+    units = Units(
+        getattr(learner.label_cleaner, "unit", SAME), learner.feature_generator.all_units()
+    )
     tables: dict[str, pd.DataFrame] = {}
     for name in trainer.get_minimum_model_set(predictor.model_best):
         model = trainer.load_model(name)
         if len(getattr(model, "models", ())) == 1:
             model = model.load_child(model.models[0])
-        tables.update(model.terms() if hasattr(model, "terms") else {})
+        tables.update(model.terms(units) if hasattr(model, "terms") else {})
     for table in tables.values():
         if "class_code" in table:
             table["class"] = target.decode(table.pop("class_code").to_numpy())

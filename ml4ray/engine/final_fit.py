@@ -6,7 +6,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -14,17 +14,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from autogluon.core.constants import REFIT_FULL_NAME
+from autogluon.core.data.label_cleaner import LabelCleanerDummy
 from autogluon.core.models import WeightedEnsembleModel
 from autogluon.tabular import TabularPredictor
 
 from ml4ray.config import Ml4Config
 from ml4ray.config.specs import Spec
 from ml4ray.data.dataset import Dataset, Rows
+from ml4ray.engine.backtests import TimeChoice
 from ml4ray.engine.bag import HeadBag
-from ml4ray.engine.features import Features
+from ml4ray.engine.evaluation import validated
+from ml4ray.engine.features import Features, blanked
 from ml4ray.engine.geometry import ROWS_GROWTH, Geometry
 from ml4ray.errors import RunError
-from ml4ray.models.metrics import Metric
+from ml4ray.models.objective import Objective
+from ml4ray.models.units import SAME, Unit
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,10 @@ class FinalFit:
 
     dataset: Dataset
     features: Features
-    metric: Metric
+    objective: Objective
     config: Ml4Config
     cores: int
+    time_choice: TimeChoice = field(default_factory=TimeChoice)
 
     def fit(
         self,
@@ -52,7 +57,25 @@ class FinalFit:
         if not predictor.model_names():
             reasons = "; ".join(f"{name}: {why}" for name, why in failures(predictor).items())
             raise RunError(f"No model could be fitted on this machine. {reasons}")
+        if self.objective.unit != SAME:
+            # The trainer goes on in standard units. The learner, which the user meets, converts.
+            predictor._learner.label_cleaner = LabelUnit(self.objective.unit)
+            predictor._learner.eval_metric = self.objective.metric.scorer
+        if self.objective.metric.tunes_cut:
+            self._rank_at_own_cuts(predictor)
+        predictor.save()
         return predictor
+
+    def _rank_at_own_cuts(self, predictor: TabularPredictor) -> None:
+        """Replace AutoGluon's validation scores, which it takes at a cut of 0.5."""
+        trainer, blends = predictor._trainer, []
+        for name, scored in validated(predictor, self.dataset, self.objective.metric).items():
+            trainer._update_model_attr(name, val_score=scored.at_own_cut().score())
+            if issubclass(trainer.get_model_attribute(name, "type"), WeightedEnsembleModel):
+                blends.append(name)
+        # A blend is weighted by log loss, which is a steadier guide than few positives' flags.
+        best = blends[-1] if blends else predictor.leaderboard()["model"].iloc[0]
+        predictor.set_model_best(best)
 
     def refit_plan(
         self, predictor: TabularPredictor, seconds: float
@@ -77,15 +100,14 @@ class FinalFit:
 
     def refit(self, predictor: TabularPredictor, kept: Sequence[str] = ()) -> None:
         """Retrain the best model's parts, but for `kept`, on every row, and ship those."""
-        trainer, holdout = predictor._trainer, self.dataset.rows.take(self.dataset.holdout)
-        X, y = trainer.load_X_val(), trainer.load_y_val()
-        if len(holdout):
-            unseen = self.features.transform(holdout.X)
-            if holdout.weights is not None:
-                unseen[predictor.sample_weight] = holdout.weights
-            X, y = pd.concat([X, unseen]), pd.concat([y, pd.Series(holdout.y, unseen.index)])
-        if X is not None and predictor._learner.class_weights:
-            X[predictor.sample_weight] = y.map(predictor._learner.class_weights).to_numpy()
+        trainer = predictor._trainer
+        validation = trainer.load_y_val()
+        added = np.append([] if validation is None else validation.index, self.dataset.holdout)
+        arguments = {}
+        if len(added):
+            arguments["X_val"], arguments["y_val"] = self._for_refit(predictor, added.astype(int))
+        if self.time_choice.hidden != self.time_choice.hidden_in_refit:
+            arguments["X"], arguments["y"] = self._for_refit(predictor, trainer.load_y().index)
         for name in kept:  # a copy stands in, as AutoGluon's does for a model that cannot refit
             same = trainer.load_model(name).convert_to_refit_full_via_copy()
             trainer._add_model(same, stack_name=REFIT_FULL_NAME, _is_refit=True)
@@ -97,7 +119,20 @@ class FinalFit:
                 refit_full_parent=name,
                 refit_full_parent_val_score=score,
             )
-        predictor.refit_full(predictor.model_best, X_val=X, y_val=y, **self._resources)
+        predictor.refit_full(predictor.model_best, **arguments, **self._resources)
+
+    def _for_refit(
+        self, predictor: TabularPredictor, at: np.ndarray
+    ) -> tuple[pd.DataFrame, pd.Series]:
+        """Return rows as AutoGluon's trainer holds them."""
+        rows = self.dataset.rows.take(at)
+        X = blanked(self.features.transform(rows.X), self.time_choice.hidden_in_refit)
+        y = pd.Series(self.objective.labels(rows.y), X.index)
+        if rows.weights is not None:
+            X[predictor.sample_weight] = rows.weights
+        elif predictor._learner.class_weights:
+            X[predictor.sample_weight] = y.map(predictor._learner.class_weights).to_numpy()
+        return X, y
 
     @property
     def _resources(self) -> dict[str, Any]:
@@ -115,7 +150,7 @@ class FinalFit:
         predictor = TabularPredictor(
             label=target.name,
             problem_type=target.task,
-            eval_metric=self.metric.scorer,
+            eval_metric=self.objective.scorer,
             path=str(path),
             verbosity=0,
             positive_class=target.classes[1] if target.task == "binary" else None,
@@ -129,13 +164,18 @@ class FinalFit:
             models[spec.model_class()].append({**copy.deepcopy(params), **naming})
         search = {"num_trials": hpo.num_trials, "searcher": "auto", "scheduler": "local"}
         # AutoGluon's own search draws progress bars.
-        with redirect_stderr(io.StringIO()) if hpo.provider == "autogluon" else nullcontext():
+        with (
+            redirect_stderr(io.StringIO()) if hpo.provider == "autogluon" else nullcontext(),
+            self.features.hiding(self.time_choice.hidden),
+        ):
             return predictor.fit(
                 **self._validation(geometry),
                 **self._resources,
                 hyperparameters=dict(models),
                 hyperparameter_tune_kwargs=search if hpo.provider == "autogluon" else None,
                 feature_generator=self.features,
+                ag_args_fit=dict(self.objective.fit_arguments),
+                aux_kwargs={"ag_args_fit": dict(self.objective.fit_arguments)},
                 time_limit=seconds,
                 fit_weighted_ensemble=self.config.engine.weighted_ensemble,
                 dynamic_stacking=False,
@@ -167,10 +207,32 @@ class FinalFit:
 
     def _table(self, rows: Rows) -> pd.DataFrame:
         table, target = rows.X.copy(deep=False), self.dataset.target
-        table[target.name] = target.decode(rows.y)
+        table[target.name] = target.decode(self.objective.labels(rows.y))
         if rows.weights is not None:
             table[self.config.engine.sample_weight] = rows.weights
         return table
+
+
+class LabelUnit(LabelCleanerDummy):
+    """Converts a numeric label between the user's units and those that the models know."""
+
+    def __init__(self, unit: Unit) -> None:
+        super().__init__()
+        self.unit = unit
+
+    def _transform(self, y: pd.Series) -> pd.Series:
+        return pd.Series(self.unit.standardise(y), y.index, name=y.name)
+
+    def _inverse_transform(self, y: pd.Series) -> pd.Series:
+        return pd.Series(self.unit.restore(y), y.index, name=y.name)
+
+    def transform_proba(self, y: Any, as_pandas: bool = False) -> Any:
+        return self._transform(y) if isinstance(y, pd.Series) else self.unit.standardise(y)
+
+    def inverse_transform_proba(
+        self, y: Any, as_pandas: bool = False, as_pred: bool = False
+    ) -> Any:
+        return self._inverse_transform(y) if isinstance(y, pd.Series) else self.unit.restore(y)
 
 
 def failures(predictor: TabularPredictor) -> dict[str, str]:

@@ -15,6 +15,9 @@ from ml4ray.data.splits import Fold
 from ml4ray.engine.geometry import Geometry
 from ml4ray.errors import InputError
 from ml4ray.models.metrics import PROPER, RANKING, Metric, resolve_metric
+from ml4ray.models.objective import Objective, distribution, has_log_link, names_its_loss
+from ml4ray.models.units import Unit
+from ml4ray.models.parameters import check_spec
 from ml4ray.search.ledger import search_deadline
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.screening import RECHECK_FOLDS, Screens
@@ -55,6 +58,7 @@ class Problem:
             (data, test),
         )
         for space in problem.spaces.values():
+            check_spec(space.spec, task)
             space.check()
         return problem
 
@@ -76,6 +80,22 @@ class Problem:
     def spaces(self) -> dict[str, Space]:
         facts, capped = self._facts(), self.config.hpo.space_tier == "capacity_capped"
         return {spec.name: Space(spec, facts, capped) for spec in self.specs}
+
+    @cached_property
+    def objective(self) -> Objective:
+        dataset = self.dataset
+        if dataset.target.classes:
+            return Objective(self.metric)
+        if not self.config.engine.standardise_label or any(map(names_its_loss, self.specs)):
+            return Objective(self.metric, Unit(floor=self.metric.floor))
+        keep_zero = any(has_log_link(spec, self._distribution) for spec in self.specs)
+        return Objective.standardised(
+            self.metric, dataset.rows.y[dataset.tuning], keep_zero=keep_zero
+        )
+
+    @cached_property
+    def _distribution(self) -> str:
+        return "gaussian" if self.dataset.target.classes else distribution(self.dataset.rows.y)
 
     @property
     def refusal(self) -> str | None:
@@ -151,20 +171,14 @@ class Problem:
             seed=self.config.execution.seed,
             has_categories=bool(kinds["category"] or kinds["text"]),
             weighted=dataset.rows.weights is not None,
-            may_balance=not (self.config.hpo.accelerate and self.metric.name in PROPER),
+            may_balance=not (
+                self.config.hpo.accelerate and self.objective.smooth_metric.name in PROPER
+            ),
             may_pair=self.config.hpo.accelerate and kinds["number"] + kinds["date"] > 1,
             class_ratio=1 if shares is None else float(shares[0] / shares[1]),
-            impurity=float(y.var() if shares is None else 1 - shares @ shares),
-            distribution="gaussian" if dataset.target.classes else distribution(dataset.rows.y),
+            impurity=float(
+                self.objective.labels(y).var() if shares is None else 1 - shares @ shares
+            ),
+            distribution=self._distribution,
             monotone=dict(self.config.roster.monotone_constraints),
         )
-
-
-def distribution(y: np.ndarray) -> str:
-    """Name the GLM family that suits a numeric label."""
-    skewed = np.mean((y - y.mean()) ** 3) > 0.5 * y.std() ** 3
-    if y.min() < 0 or not skewed:
-        return "gaussian"
-    if (y % 1 == 0).all() and np.median(y) < 100:
-        return "poisson"
-    return "gamma" if y.min() > 0 else "tweedie"

@@ -4,7 +4,6 @@ import math
 import tempfile
 from collections import OrderedDict
 from collections.abc import Hashable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +15,8 @@ from ml4ray.data.dataset import Rows
 from ml4ray.data.splits import Fold
 from ml4ray.data.target import Target
 from ml4ray.models.family import Family, TrialContext
-from ml4ray.models.metrics import Metric
+from ml4ray.models.objective import Objective
+from ml4ray.models.scored import Scored
 from ml4ray.search.records import Fit, Score, Status
 
 CACHED_CELLS = 200_000_000  # of the prepared folds that one worker keeps
@@ -53,7 +53,7 @@ class TrialEvaluator:
     audit: Rows
     metadata: Any
     target: Target
-    metric: Metric
+    objective: Objective
     specs: dict[str, Spec]
     seed: int
     spare_folds: list[Fold] = field(default_factory=list)  # numbered after `folds`
@@ -70,8 +70,8 @@ class TrialEvaluator:
         if stopper and math.isfinite(stopper.loss):
             detail = {"rounds": stopper.rounds, "loss": float(stopper.loss)}
         if fit.terms is None and fit.key.fold == len(self.folds) - 1 and len(self.audit):
-            detail["holdout"] = self._audit(model.predict_proba(self.audit.X))
-        return Score(status, self._score(fold.val, model.predict_proba(fold.val.X)), detail)
+            detail["holdout"] = self._audit(self._scored(model, self.audit))
+        return Score(status, self._scored(model, fold.val).strict_score(), detail)
 
     def fit(self, fit: Fit, seconds: float = math.inf) -> tuple[Family, Prepared]:
         kind = self.specs[fit.study].model_class()
@@ -80,16 +80,16 @@ class TrialEvaluator:
             path=tempfile.gettempdir(),  # nothing is saved; without a path AutoGluon makes one
             name="trial",
             problem_type=self.target.task,
-            eval_metric=self.metric.scorer,
-            hyperparameters=fit.params,
+            eval_metric=self.objective.scorer,
+            hyperparameters={"ag_args_fit": dict(self.objective.fit_arguments), **fit.params},
         )
         frames = fold.train.X, fold.val.X, self.audit.X
         model.trial = TrialContext(frames, fold.caches.setdefault(kind, {}), fit.threads, fit.terms)
         model.fit(
             X=fold.train.X,
-            y=pd.Series(fold.train.y),
+            y=pd.Series(self.objective.labels(fold.train.y)),
             X_val=fold.val.X,
-            y_val=pd.Series(fold.val.y),
+            y_val=pd.Series(self.objective.labels(fold.val.y)),
             sample_weight=_unit_mean(fold.train.weights),
             sample_weight_val=_unit_mean(fold.val.weights),
             feature_metadata=self.metadata,
@@ -121,23 +121,17 @@ class TrialEvaluator:
         by_label = shuffled[np.argsort(self.rows.y[shuffled], kind="stable")]
         return np.sort(by_label[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)])
 
-    def _score(self, rows: Rows, output: np.ndarray, at: Any = slice(None)) -> float:
-        weights = None if rows.weights is None else rows.weights[at]
-        return self.metric.score(rows.y[at], output[at], weights, task=self.target.task)
+    def _scored(self, model: Family, rows: Rows) -> Scored:
+        """Return the model's output as it would ship: in the user's units, and at its best cut."""
+        output = self.objective.unit.restore(model.predict_proba(rows.X))
+        return Scored(rows, output, self.target, self.objective.metric).at_own_cut()
 
-    def _audit(self, output: np.ndarray) -> list[float | None]:
-        order = (
-            np.argsort(self.audit.y, kind="stable")
-            if self.target.classes
-            else np.arange(len(output))
-        )
-        scores: list[float | None] = []
-        for rows in (order, *(order[block::AUDIT_BLOCKS] for block in range(AUDIT_BLOCKS))):
-            score = math.nan
-            with suppress(ValueError, ZeroDivisionError):
-                score = self._score(self.audit, output, rows)
-            scores.append(score if math.isfinite(score) else None)
-        return scores
+    def _audit(self, scored: Scored) -> list[float | None]:
+        audit = scored.rows
+        order = np.argsort(audit.y, kind="stable") if self.target.classes else np.arange(len(audit))
+        blocks = (order[block::AUDIT_BLOCKS] for block in range(AUDIT_BLOCKS))
+        scores = map(scored.score, (order, *blocks))
+        return [score if math.isfinite(score) else None for score in scores]
 
 
 def _unit_mean(weights: np.ndarray | None) -> np.ndarray | None:

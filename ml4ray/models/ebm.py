@@ -8,25 +8,34 @@ import pandas as pd
 from autogluon.tabular.models import EBMModel
 
 from ml4ray.models.family import Family
+from ml4ray.models.units import Unit, Units
 
 
 class Ebm(Family, EBMModel):
     def _fit(self, **kwargs: Any) -> None:
         super()._fit(**{**kwargs, "X_val": None, "y_val": None, "sample_weight_val": None})
 
-    def terms(self) -> dict[str, pd.DataFrame]:
+    def terms(self, units: Units) -> dict[str, pd.DataFrame]:
         """The shape functions: what each bin of each term adds, on the link function's scale."""
-        model = self.model
-        rows = [("(intercept)", None, None, *np.atleast_1d(model.intercept_))]
+        model, label = self.model, units.label
+        of_column = [units.of(name) for name in model.feature_names_in_]
+        rows = [
+            (
+                "(intercept)",
+                None,
+                None,
+                *np.atleast_1d(model.intercept_) * label.scale + label.origin,
+            )
+        ]
         for name, features, scores in zip(
             model.term_names_, model.term_features_, model.term_scores_, strict=True
         ):
             # A feature has coarser bins in a pair than alone.
             axes = [
-                _labels(model.bins_[f][min(len(features), len(model.bins_[f])) - 1])
+                _labels(model.bins_[f][min(len(features), len(model.bins_[f])) - 1], of_column[f])
                 for f in features
             ]
-            cells = scores.reshape(int(np.prod(scores.shape[: len(axes)])), -1)
+            cells = label.scale * scores.reshape(int(np.prod(scores.shape[: len(axes)])), -1)
             rows += [
                 (name, *(*labels, None)[:2], *cell)
                 for labels, cell in zip(product(*axes), cells, strict=True)
@@ -36,12 +45,14 @@ class Ebm(Family, EBMModel):
         return {"shapes.csv": pd.DataFrame(rows, columns=["term", "bin", "second_bin", *scores])}
 
 
-def _labels(bins: dict[str, int] | np.ndarray) -> list[str]:
+def _labels(bins: dict[str, int] | np.ndarray, unit: Unit) -> list[str]:
     if isinstance(bins, dict):
         inner = [
             ", ".join(level for level, at in bins.items() if at == index)
             for index in range(1, max(bins.values(), default=0) + 1)
         ]
     else:
-        inner = [f"[{low:.10g}, {high:.10g})" for low, high in pairwise([-np.inf, *bins, np.inf])]
+        inner = [
+            f"[{low}, {high})" for low, high in pairwise(["-inf", *map(unit.spelt, bins), "inf"])
+        ]
     return ["(missing)", *inner, "(unseen)"]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ml4ray.models.family import Family
+from ml4ray.models.units import Units
 
 MAX_LEVELS = 100
 
@@ -27,8 +28,11 @@ class NumericFamily(Family):
             blocks.append(codes[:, None] == np.arange(len(levels)))
         return np.hstack(blocks)
 
-    def matrix_columns(self) -> pd.DataFrame:
+    def matrix_columns(self, units: Units) -> pd.DataFrame:
         """Describe each column of the matrix: its feature, and its level or its filler."""
-        numbers = [(name, None, median) for name, median in self._medians.items()]
+        numbers = [
+            (name, None, float(units.of(name).restore(median)))
+            for name, median in self._medians.items()
+        ]
         levels = [(name, level, None) for name, found in self._levels.items() for level in found]
         return pd.DataFrame(numbers + levels, columns=["feature", "level", "value_if_missing"])

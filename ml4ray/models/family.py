@@ -15,6 +15,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from ml4ray.models.screen import Screen
 from ml4ray.models.stopping import Stopper
+from ml4ray.models.units import Units
 
 T = TypeVar("T")
 _UNSET = object()
@@ -39,6 +40,8 @@ class Family(AbstractModel):
     threaded: ClassVar[bool] = False
     # Prefixes of the hyperparameters that change what preprocessing makes.
     shapes_preprocessing: ClassVar[tuple[str, ...]] = ()
+    # Whether predictions go on rising with a feature beyond the values that training had.
+    linear: ClassVar[bool] = False
     trial: TrialContext | None = None
     stopper: Stopper | None = None
 
@@ -126,8 +129,12 @@ class Family(AbstractModel):
             self.stopper = stopper
         return stopper
 
-    def terms(self) -> dict[str, pd.DataFrame]:
-        """Return the tables that spell out a glass-box model, by file name."""
+    def stopping_loss(self, y: pd.Series, output: np.ndarray, weights: np.ndarray | None) -> float:
+        """Work out a stopping metric that the library does not have."""
+        return -self.score_with_y_pred_proba(y.to_numpy(), output, self.stopping_metric, weights)
+
+    def terms(self, units: Units) -> dict[str, pd.DataFrame]:
+        """Return the tables that spell out a glass-box model in the user's units, by file name."""
         return {}
 
     def _ag_params(self) -> set[str]:

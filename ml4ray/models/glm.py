@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ml4ray.models.encoding import NumericFamily
+from ml4ray.models.units import Units
 
 _POWERS = {"gaussian": 0, "poisson": 1, "tweedie": 1.5, "gamma": 2}
 
@@ -17,6 +18,7 @@ class Glm(NumericFamily):
     ag_key = "ML4RAY_GLM"
     ag_name = "GLM"
     seed_name = "random_state"
+    linear = True
 
     def _fit(
         self, X: pd.DataFrame, y: pd.Series, sample_weight: np.ndarray | None = None, **kwargs: Any
@@ -32,12 +34,23 @@ class Glm(NumericFamily):
         weights = {f"{self.model.steps[1][0]}__sample_weight": sample_weight}
         self.model.fit(self.preprocess(X, is_train=True), y, **weights)
 
-    def terms(self) -> dict[str, pd.DataFrame]:
+    def terms(self, units: Units) -> dict[str, pd.DataFrame]:
         """The coefficients, per unit of the raw feature, on the scale of the link function."""
         scaler, estimator = self.model
         slopes = np.atleast_2d(estimator.coef_) / scaler.scale_
         intercepts = np.atleast_1d(estimator.intercept_) - slopes @ scaler.mean_
-        columns = pd.concat([pd.DataFrame({"feature": ["(intercept)"]}), self.matrix_columns()])
+        columns = self.matrix_columns(units)
+        origins, scales = np.array(
+            [(u.origin, u.scale) for u in map(units.of, columns["feature"])]
+        ).T
+        slopes = slopes / scales
+        intercepts = intercepts - slopes @ origins
+        if getattr(estimator, "power", 0):
+            intercepts = intercepts + np.log(units.label.scale)
+        else:
+            slopes = slopes * units.label.scale
+            intercepts = intercepts * units.label.scale + units.label.origin
+        columns = pd.concat([pd.DataFrame({"feature": ["(intercept)"]}), columns])
         tables = [
             columns.assign(coefficient=np.append(intercept, row))
             for intercept, row in zip(intercepts, slopes, strict=True)

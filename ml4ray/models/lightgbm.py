@@ -84,13 +84,15 @@ class LightGBM(Family, LGBModel):
         booster = lgb.Booster(params, train)
         if val is not None:
             booster.add_valid(val, "val")
+
+        def own(output: np.ndarray, _: lgb.Dataset) -> tuple[str, float, bool]:
+            return "loss", self.stopping_loss(y_val, output, sample_weight_val), False
+
         for _ in range(rounds):
             booster.update()
             loss = None
             if val is not None:
-                _, _, score, higher_is_better = booster.eval_valid(None if native else metric)[0][
-                    :4
-                ]
+                _, _, score, higher_is_better = booster.eval_valid(None if native else own)[0][:4]
                 loss = -score if higher_is_better else score
             if stopper.stop_after(loss):
                 break

@@ -8,6 +8,7 @@ from ml4ray.models.family import Family
 
 
 class Linear(Family, LinearModel):
+    linear = True
     shapes_preprocessing = ("proc.", "handle_text", "vectorizer_dict_size")
 
     def _set_default_params(self) -> None:

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -30,12 +30,18 @@ _ALIASES = {
 }
 PROPER = ("log_loss", "brier")  # best for the true probabilities, which balancing distorts
 RANKING = ("roc_auc", "average_precision", "gini")
+# Any cut that flags everything, or almost nothing, would be the best for these.
+ONE_SIDED = ("precision", "recall")
 
 
 @dataclass(frozen=True)
 class Metric:
+    """How a run scores predictions, in the user's units."""
+
     scorer: Scorer
     optimum: float | None  # on the scorer's scale; None for a user's own metric
+    tunes_cut: bool = False  # whether a binary model ships with a cut chosen for this metric
+    floor: float = -np.inf  # the lowest prediction that a regression metric can score
 
     @property
     def name(self) -> str:
@@ -60,6 +66,18 @@ class Metric:
             output = output.argmax(axis=1) if output.ndim == 2 else (output > threshold).astype(int)
         return float(self.scorer(y, output, sample_weight=weights))
 
+    def of_flags(
+        self, y: np.ndarray, weights: np.ndarray | None
+    ) -> Callable[[np.ndarray | slice, np.ndarray], float]:
+        """Return a function that scores the flags of some of these rows, given by position."""
+
+        def score(rows: np.ndarray | slice, flags: np.ndarray) -> float:
+            return self.score(
+                y[rows], flags, None if weights is None else weights[rows], task="binary"
+            )
+
+        return score
+
 
 def log_loss(y: np.ndarray, proba: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
     """AutoGluon's own takes no weights."""
@@ -68,11 +86,39 @@ def log_loss(y: np.ndarray, proba: np.ndarray, sample_weight: np.ndarray | None 
     return float(np.average(-np.log(np.maximum(right, 1e-15)), weights=sample_weight))
 
 
+LOG_LOSS = make_scorer("log_loss", log_loss, optimum=0, greater_is_better=False, needs_proba=True)
+
+
 def root_mean_squared_error(
     y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
 ) -> float:
     errors = np.asarray(y, dtype=float) - np.asarray(predicted, dtype=float)
     return float(np.sqrt(np.average(errors**2, weights=sample_weight)))
+
+
+def root_mean_squared_log_error(
+    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
+) -> float:
+    if min(np.min(y), np.min(predicted)) < 0:
+        raise ValueError("it takes no negative values")
+    return root_mean_squared_error(np.log1p(y), np.log1p(predicted), sample_weight)
+
+
+def f_beta(
+    y: np.ndarray, flags: np.ndarray, sample_weight: np.ndarray | None = None, beta: float = 1
+) -> float:
+    """A binary F score. scikit-learn's takes too long to be tried at many cuts in each trial."""
+    _, false_alarms, misses, hits = _confusion(y, flags, sample_weight)
+    return hits and float(hits / (hits + (false_alarms + beta**2 * misses) / (1 + beta**2)))
+
+
+def accuracy(y: np.ndarray, flags: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+    return float(np.average(np.asarray(y) == np.asarray(flags), weights=sample_weight))
+
+
+def _confusion(y: np.ndarray, flags: np.ndarray, weights: np.ndarray | None) -> list[float]:
+    cells = 2 * np.asarray(y, dtype=int) + np.asarray(flags, dtype=int)
+    return np.bincount(cells, weights, minlength=4).astype(float).tolist()
 
 
 def gini(y: np.ndarray, score: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
@@ -86,10 +132,13 @@ def _known(task: Task) -> dict[str, Scorer]:
     known = dict(METRICS[task])
     if task == "regression":
         rmse = loss("root_mean_squared_error", root_mean_squared_error)
-        return known | {"root_mean_squared_error": rmse, "rmse": rmse}
-    known["log_loss"] = loss("log_loss", log_loss, needs_proba=True)
+        rmsle = loss("root_mean_squared_log_error", root_mean_squared_log_error)
+        return known | {rmse.name: rmse, "rmse": rmse, rmsle.name: rmsle, "rmsle": rmsle}
+    known["log_loss"] = LOG_LOSS
     if task == "binary":
         known["brier"] = loss("brier", metrics.brier_score_loss, needs_proba=True)
+        known["accuracy"] = known["acc"] = make_scorer("accuracy", accuracy, needs_class=True)
+        known["f1"] = make_scorer("f1", f_beta, needs_class=True)
         known["gini"] = make_scorer("gini", gini, needs_threshold=True)
     return known
 
@@ -101,8 +150,10 @@ def _named(name: str, task: Task) -> Scorer:
         return known[name]
     fbeta = re.fullmatch(r"f(?:beta_?)?(\d+(?:[._]\d+)?)(?:_(macro|micro|weighted))?", name)
     if fbeta and task != "regression" and (fbeta[2] or task == "binary"):
-        options = {"beta": float(fbeta[1].replace("_", ".")), "average": fbeta[2] or "binary"}
-        return make_scorer(name, metrics.fbeta_score, needs_class=True, metric_kwargs=options)
+        options: dict[str, float | str] = {"beta": float(fbeta[1].replace("_", "."))}
+        options |= {"average": fbeta[2]} if fbeta[2] else {}
+        function = metrics.fbeta_score if fbeta[2] else f_beta
+        return make_scorer(name, function, needs_class=True, metric_kwargs=options)
     if any(name in others for others in METRICS.values()):
         raise InputError(f"The metric {name!r} cannot score a {task} problem.")
     raise unknown(f"{task} metric", name, known)
@@ -133,8 +184,17 @@ class Portable:
     def _function(self) -> Callable[..., float]:
         return cloudpickle.loads(self.pickled)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> float:
-        return self._function(*args, **kwargs)
+    @cached_property
+    def _requires_weights(self) -> bool:
+        with suppress(KeyError, TypeError, ValueError):
+            weights = inspect.signature(self._function).parameters["sample_weight"]
+            return weights.default is weights.empty
+        return False
+
+    def __call__(self, y: np.ndarray, output: np.ndarray, **kwargs: Any) -> float:
+        if self._requires_weights:
+            kwargs.setdefault("sample_weight", np.ones(len(y)))
+        return self._function(y, output, **kwargs)
 
 
 def _imported(path: str) -> Any:
@@ -159,10 +219,12 @@ def _custom(function: Any, config: Ml4Config, task: Task, y: np.ndarray) -> Scor
         argument = list(inspect.signature(function).parameters)[1]
     inferred = "probabilities" if re.search("prob|score", argument) else "labels"
     proba = task != "regression" and (config.metric_input or inferred) == "probabilities"
-    wrong = y[::-1] * 1.5 + 1 if task == "regression" else (y + 1) % (y.max() + 1)
+    right, wrong, portable = y, (y + 1) % (y.max() + 1), Portable(function)
+    if task == "regression":  # both stay within the labels' range, and above its lower end
+        right, wrong = (y + 1e-3 * (y.max() - y), (y[::-1] + y.max()) / 2)
     try:
         good, bad = (
-            function(y, _output(labels, task) if proba else labels) for labels in (y, wrong)
+            portable(y, _output(labels, task) if proba else labels) for labels in (right, wrong)
         )
     except Exception as error:
         raise InputError(f"The metric {name} fails on (labels, predictions): {error!r}") from None
@@ -171,13 +233,11 @@ def _custom(function: Any, config: Ml4Config, task: Task, y: np.ndarray) -> Scor
     # Under a known name, the boosters would stop on their own metric of that name.
     name = f"custom_{name}" if name in _known(task) else name
     options = {"optimum": 0, "greater_is_better": bool(good > bad), "needs_proba": proba}
-    return make_scorer(name, Portable(function), **options)
+    return make_scorer(name, portable, **options)
 
 
 def _output(labels: np.ndarray, task: Task) -> np.ndarray:
     """Return what a model that is fairly sure of these labels would put out."""
-    if task == "regression":
-        return labels
     classes = int(labels.max()) + 1
     proba = 0.9 * np.eye(classes)[labels] + 0.1 / classes
     return proba[:, 1] if task == "binary" else proba
@@ -185,8 +245,10 @@ def _output(labels: np.ndarray, task: Task) -> np.ndarray:
 
 def resolve_metric(config: Ml4Config, task: Task, y: np.ndarray, *, weighted: bool) -> Metric:
     """Return the config's metric, having tried it on some of the encoded labels `y`."""
-    spread = np.unique(y[:1000] if task == "regression" else y, return_index=True)[1]
-    y = np.concatenate([y[:200], y[spread]])
+    if task == "regression":
+        y = np.append(y[:200], [y.min(), y.max()])
+    else:
+        y = np.append(y[:200], np.unique(y))
     wanted = config.eval_metric or ("rmse" if task == "regression" else "log_loss")
     if isinstance(wanted, str) and not re.search(r":|\.[A-Za-z_]", wanted):
         scorer = _named(wanted, task)
@@ -194,12 +256,31 @@ def resolve_metric(config: Ml4Config, task: Task, y: np.ndarray, *, weighted: bo
     else:
         function = _imported(wanted) if isinstance(wanted, str) else wanted
         metric = Metric(_custom(function, config, task, y), None)
+    if task == "regression":
+        metric = replace(metric, floor=_floor(metric, y))
+    elif task == "binary" and config.engine.tune_threshold and metric.scorer.needs_pred:
+        metric = replace(metric, tunes_cut=metric.name.removesuffix("_score") not in ONE_SIDED)
     if weighted:
+        output = np.maximum(y, metric.floor) if task == "regression" else _output(y, task)
         try:
-            metric.score(y, _output(y, task), np.ones(len(y)), task=task)
+            metric.score(y, output, np.ones(len(y)), task=task)
         except TypeError:
             raise InputError(
                 f"The metric {metric.name} takes no sample_weight, so it cannot be used with the "
                 f"weights in {config.engine.sample_weight!r}."
             ) from None
     return metric
+
+
+def _floor(metric: Metric, y: np.ndarray) -> float:
+    """Find the lowest prediction that a metric can score: any, zero, or a little above zero."""
+    size, reason = np.abs(y).mean(), "its value is not finite"
+    for floor, tried in ((-np.inf, -2 - 10 * size), (0, 0), (1e-6 * size, 1e-6 * size)):
+        try:
+            if np.isfinite(metric.score(y, np.append(y[1:] + size, tried), task="regression")):
+                return floor
+        except (ValueError, ZeroDivisionError) as error:
+            reason = str(error).rstrip(".")
+    raise InputError(
+        f"The metric {metric.name} cannot score labels from {y.min():g} to {y.max():g}: {reason}."
+    )

@@ -9,6 +9,9 @@ from imodels import RuleFitClassifier, RuleFitRegressor
 from scipy.special import expit
 
 from ml4ray.models.encoding import NumericFamily
+from ml4ray.models.units import Units
+
+_CONDITION = re.compile(r"X_?(\d+)(?:( [<>=]+ )(\S+))?")
 
 
 class RuleFit(NumericFamily):
@@ -28,17 +31,29 @@ class RuleFit(NumericFamily):
         score = self.model._predict_continuous_output(self.preprocess(X, **kwargs))
         return score if self.problem_type == "regression" else expit(score)
 
-    def terms(self) -> dict[str, pd.DataFrame]:
+    def terms(self, units: Units) -> dict[str, pd.DataFrame]:
         """The rules and linear terms that were kept, with what each adds to the score."""
-        columns = self.matrix_columns()
+        columns, label = self.matrix_columns(units), units.label
         names = [
             feature if pd.isna(level) else f"[{feature} = {level}]"
             for feature, level in zip(columns["feature"], columns["level"], strict=True)
         ]
+        of_column = [units.of(feature) for feature in columns["feature"]]
+
+        def spelt(condition: re.Match[str]) -> str:
+            column, comparison, value = int(condition[1]), condition[2], condition[3]
+            limit = f"{comparison}{of_column[column].spelt(float(value))}" if value else ""
+            return names[column] + limit
+
         rules = self.model._get_rules(exclude_zero_coef=True).rename(
             columns={"coef": "coefficient"}
         )
-        rules["rule"] = [re.sub(r"X_?(\d+)", lambda m: names[int(m[1])], r) for r in rules["rule"]]
-        intercept = {"rule": ["(intercept)"], "coefficient": np.atleast_1d(self.model.intercept)}
+        linear = rules.index[rules["type"] == "linear"]  # these are numbered as their columns are
+        rules.loc[linear, "coefficient"] /= [of_column[column].scale for column in linear]
+        offset = sum(rules["coefficient"][column] * of_column[column].origin for column in linear)
+        rules[["coefficient", "importance"]] *= label.scale
+        rules["rule"] = [_CONDITION.sub(spelt, rule) for rule in rules["rule"]]
+        intercept = (np.atleast_1d(self.model.intercept) - offset) * label.scale + label.origin
+        first = pd.DataFrame({"rule": ["(intercept)"], "coefficient": intercept})
         ranked = rules.sort_values("importance", ascending=False)
-        return {"rules.csv": pd.concat([pd.DataFrame(intercept), ranked], ignore_index=True)}
+        return {"rules.csv": pd.concat([first, ranked], ignore_index=True)}

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from ml4ray.models.family import Family
+from ml4ray.models.units import SAME, Unit, Units
 
 MAX_BINS = 6
 MIN_BIN_SHARE = 0.05
@@ -47,11 +48,11 @@ class Bins:
         bins.rows = np.bincount(index, minlength=size)
         return bins
 
-    def labels(self) -> list[str]:
+    def labels(self, unit: Unit = SAME) -> list[str]:
         if self.cuts is None:
             return [*map(str, self.levels), "(other)", "(missing)"]
-        edges = pairwise([-np.inf, *self.cuts, np.inf])
-        return [*(f"({low:.10g}, {high:.10g}]" for low, high in edges), "(missing)"]
+        edges = pairwise(["-inf", *map(unit.spelt, self.cuts), "inf"])
+        return [*(f"({low}, {high}]" for low, high in edges), "(missing)"]
 
     def assign(self, values: pd.Series) -> np.ndarray:
         if self.cuts is None:
@@ -85,13 +86,13 @@ class Scorecard(Family):
     def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         return np.column_stack([b.evidence[b.assign(X[name])] for name, b in self._bins.items()])
 
-    def terms(self) -> dict[str, pd.DataFrame]:
+    def terms(self, units: Units) -> dict[str, pd.DataFrame]:
         """The points table. A row's points add up, and more points mean a less likely positive."""
         factor = POINTS_TO_DOUBLE / np.log(2)
         base = BASE_POINTS - factor * (np.log(BASE_ODDS) + self.model.intercept_[0])
         tables = [pd.DataFrame({"feature": ["(base)"], "points": [base]})]
         for (name, bins), slope in zip(self._bins.items(), self.model.coef_[0], strict=True):
-            table = {"feature": name, "bin": bins.labels(), "rows": bins.rows}
+            table = {"feature": name, "bin": bins.labels(units.of(name)), "rows": bins.rows}
             table |= {
                 "weight_of_evidence": bins.evidence,
                 "points": -factor * slope * bins.evidence,

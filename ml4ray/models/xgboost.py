@@ -29,6 +29,7 @@ class XGBoost(Family, XGBoostModel):
         time_limit: float | None = None,
         num_cpus: int = 0,
         sample_weight: np.ndarray | None = None,
+        sample_weight_val: np.ndarray | None = None,
         **kwargs: Any,
     ) -> None:
         stopper = self.start_stopper(len(X), time_limit, MIN_DELTA)
@@ -51,16 +52,25 @@ class XGBoost(Family, XGBoostModel):
                 )
             if X_val is None or not self.stops_early:
                 return train, None
-            return train, xgb.DMatrix(self.preprocess(X_val), y_val, **options)
+            return train, xgb.DMatrix(
+                self.preprocess(X_val), y_val, weight=sample_weight_val, **options
+            )
 
         train, val = self.cached(("bins", self.balanced, self.stops_early), bin_rows)
         columns = self._ohe_generator.get_feature_names() if self._ohe else self._features_internal
         if directions := self.monotone(columns):
             params["monotone_constraints"] = tuple(directions)
         booster = xgb.Booster(params, [train] if val is None else [train, val])
+
+        def loss(val: xgb.DMatrix) -> float:
+            if not isinstance(metric, str):
+                return self.stopping_loss(y_val, booster.predict(val), sample_weight_val)
+            score = float(booster.eval(val).rpartition(":")[2])
+            return -score if metric == "auc" else score
+
         for number in range(rounds):
             booster.update(train, number)
-            if stopper.stop_after(None if val is None else _loss(booster, val, metric)):
+            if stopper.stop_after(None if val is None else loss(val)):
                 break
         self.model = booster[: stopper.rounds]
         self.params_trained["n_estimators"] = stopper.rounds
@@ -83,10 +93,3 @@ class XGBoost(Family, XGBoostModel):
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         self.model.set_param({"nthread": self.prediction_threads(0)})
         return self.model.inplace_predict(self.preprocess(X, **kwargs), validate_features=False)
-
-
-def _loss(booster: xgb.Booster, val: xgb.DMatrix, metric: Any) -> float:
-    if not isinstance(metric, str):
-        return metric(val.get_label(), booster.predict(val))
-    score = float(booster.eval(val).rpartition(":")[2])
-    return -score if metric == "auc" else score

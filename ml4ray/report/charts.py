@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import optuna
 
-from ml4ray.engine.evaluation import Scored
+from ml4ray.models.scored import Scored
 from ml4ray.search.records import Outcome, Result
 from ml4ray.search.space import Space
 

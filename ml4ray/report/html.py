@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
-from ml4ray.engine.evaluation import Scored
+from ml4ray.models.scored import Scored
 from ml4ray.report import charts, summary
 from ml4ray.report.text import duration, number
 from ml4ray.search.records import Outcome, Result
@@ -40,6 +40,7 @@ def render_report(
     classified = bool(scored.target.classes)
     return page.render(
         run=record,
+        backtests=summary.backtest_line(record["held_out"]),
         composition=composition,
         search=composition["search"],
         search_state=summary.search_state(composition["search"]),

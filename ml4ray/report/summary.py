@@ -8,7 +8,19 @@ from ml4ray.report.text import duration, number, table
 def score_line(summary: dict[str, Any]) -> str:
     interval = summary["interval"]
     around = f" (95% interval {number(interval[0])} to {number(interval[1])})" if interval else ""
-    return f"{summary['metric']} {number(summary['value'])}{around} on {summary['rows']:,} rows"
+    line = f"{summary['metric']} {number(summary['value'])}{around} on {summary['rows']:,} rows"
+    constant = summary.get("constant")
+    return line if constant is None else f"{line}; a constant scores {number(constant)}"
+
+
+def backtest_line(held_out: dict[str, Any]) -> str | None:
+    """Say how much the score moves from one period to another."""
+    if len(values := held_out.get("backtests", ())) < 2:
+        return None
+    return (
+        f"Periods differ: in backtests from {len(values)} earlier origins, a quick model scored "
+        f"{number(min(values))} to {number(max(values))}"
+    )
 
 
 def search_state(search: dict[str, Any]) -> str | None:
@@ -78,7 +90,9 @@ def summary_lines(record: dict[str, Any], path: str) -> list[str]:
         lines += table([("Spec", "Trials", "Winner", "Against the defaults, held out"), *rows])
     held_out = record["held_out"]
     kind = "Held-out" if held_out["kind"] == "holdout" else "Out-of-fold (optimistic)"
-    lines.append(f"{kind} {score_line(held_out)}; a constant scores {number(held_out['constant'])}")
+    lines.append(f"{kind} {score_line(held_out)}")
+    if backtests := backtest_line(held_out):
+        lines.append(backtests)
     if record["test"]:
         lines.append(f"Test {score_line(record['test'])}")
     microseconds = record["inference_seconds_per_row"] * 1e6

@@ -260,7 +260,7 @@ class Study:
         self._since_best += 1
         if self.best is None or trial.value > self.best.value:
             self.best, self._since_best = trial, 0
-        if self._optimum is not None and trial.value >= self._optimum - 1e-12:
+        if self._optimum is not None and trial.value >= self._optimum * (1 - 1e-12):
             self.stopped_early = "optimum"
         elif self._since_best == self._patience and len(self.told) < self._strategy.total:
             self.stopped_early = "patience"

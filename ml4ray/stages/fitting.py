@@ -3,25 +3,33 @@
 import math
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 from autogluon.tabular import TabularPredictor
 from threadpoolctl import threadpool_limits
 
 from ml4ray.engine import evaluation
 from ml4ray.engine.diagnostics import feature_importance
-from ml4ray.engine.features import Features
 from ml4ray.engine.final_fit import FinalFit, failures
+from ml4ray.engine.geometry import Geometry
 from ml4ray.engine.problem import Problem
+from ml4ray.errors import listed
+from ml4ray.models.scored import Scored
 from ml4ray.models.stopping import HALTED
 from ml4ray.runs.journal import Journal
+from ml4ray.scratch import Scratch
 from ml4ray.search.ledger import fit_floor, wrap_up_reserve
 from ml4ray.search.records import Winner
+from ml4ray.stages.preparing import Generated
 
 UNTIMED_REFIT_SHARE = 0.2
+CUT_FOLDS = 4
+CUT_ROWS = 100  # of the rarer class, that are enough to place a cut
 IMPORTANCE_SHARE = 0.02  # of the run so far
 
 
@@ -36,7 +44,7 @@ class Fitted:
 
 def fit_winners(
     problem: Problem,
-    features: Features,
+    generated: Generated,
     winners: Mapping[str, Winner],
     journal: Journal,
     path: Path,
@@ -46,7 +54,7 @@ def fit_winners(
     try:
         # With more BLAS threads, a linear model's coefficients would depend on the machine.
         with threadpool_limits(1, "blas"):
-            return _fit_winners(problem, features, winners, journal, path)
+            return _fit_winners(problem, generated, winners, journal, path)
     finally:
         over.set()  # ends the folds that an interrupt left running
         HALTED.reset(token)
@@ -54,14 +62,15 @@ def fit_winners(
 
 def _fit_winners(
     problem: Problem,
-    features: Features,
+    generated: Generated,
     winners: Mapping[str, Winner],
     journal: Journal,
     path: Path,
 ) -> Fitted:
     config, dataset = problem.config, problem.dataset
+    choice = generated.time_choice
     cores = min(joblib.cpu_count(), config.execution.max_cpus or math.inf)
-    final = FinalFit(dataset, features, problem.metric, config, int(cores))
+    final = FinalFit(dataset, generated.features, problem.objective, config, int(cores), choice)
     limit = config.engine.time_limit
     end = limit - wrap_up_reserve(limit) if limit else math.inf
     refit = config.engine.refit_full
@@ -72,7 +81,8 @@ def _fit_winners(
         fastest = config.deployment.max_inference_seconds_per_row
         if fastest:
             evaluation.choose_fast_enough(predictor, dataset.rows.X, fastest, refit=refit)
-        evaluated = evaluation.evaluate(predictor, dataset, problem.metric, config.engine)
+        for_cut = partial(_rows_for_cut, problem, final, winners, predictor, end - journal.seconds)
+        evaluated = evaluation.evaluate(predictor, dataset, problem.metric, config.engine, for_cut)
         if not evaluated.beats_constant:
             journal.warn("On held-out rows, the model does not beat a constant by more than noise.")
         allowed = min(IMPORTANCE_SHARE * journal.seconds, end - journal.seconds)
@@ -92,7 +102,12 @@ def _fit_winners(
             final.refit(predictor, kept)
     else:
         journal.skip("refit", "time_limit" if config.engine.refit_full else "disabled_by_config")
-    evaluated = evaluated.ship(predictor, new_period=refit and dataset.policy.name == "temporal")
+    evaluated = replace(evaluated.ship(predictor, refitted=refit), backtests=choice.values)
+    if hidden := choice.hidden_in_refit if refit else choice.hidden:
+        journal.note(
+            f"The model does without {listed(hidden, 50)}, which stand for time "
+            f"(split.time_features is {config.split.time_features})."
+        )
 
     batch = evaluation.LATENCY_BATCH if fastest else min(1000, len(dataset.rows))
     latency = evaluation.seconds_per_row(predictor, dataset.rows.X, predictor.model_best, batch)
@@ -100,10 +115,43 @@ def _fit_winners(
         journal.warn(
             f"The shipped model took {latency:.2g} s a row, over the limit of {fastest:g}."
         )
-    test = problem.test and evaluation.score_test(
-        predictor, problem.test, dataset.target, problem.metric
-    )
-    return Fitted(predictor, evaluated, importance, latency, test.summary() if test else None)
+    test = None
+    if problem.test:
+        test = evaluation.score_test(predictor, problem.test, dataset, problem.metric)
+    return Fitted(predictor, evaluated, importance, latency, test)
+
+
+def _rows_for_cut(
+    problem: Problem,
+    final: FinalFit,
+    winners: Mapping[str, Winner],
+    predictor: TabularPredictor,
+    seconds: float,
+) -> Scored:
+    """Return the best model's output on tuning rows that it was not trained on.
+
+    A single validation slice may hold too few of the rarer class to place a cut. The model is then
+    bagged once, for this alone, if the time that is left affords it.
+    """
+    dataset, best = problem.dataset, predictor.model_best
+    scored = evaluation.validated(predictor, dataset, problem.metric)[best]
+    cost = (CUT_FOLDS + 2) * predictor._trainer.get_model_attribute_full(best, "fit_time")
+    if (
+        predictor._trainer.bagged_mode
+        or np.bincount(scored.rows.y).min() >= CUT_ROWS
+        or cost > seconds
+    ):
+        return scored
+    used = {_title(name) for name in predictor._trainer.get_minimum_model_set(best)}
+    members = [(spec, winners[spec.name].params) for spec in problem.specs if spec.title in used]
+    with Scratch() as folder:
+        bag = final.fit(members, Geometry(CUT_FOLDS, 0, False), None, folder / "predictor")
+        return evaluation.validated(bag, dataset, problem.metric)[bag.model_best]
+
+
+def _title(model: str) -> str:
+    """Return the title of the spec behind one of AutoGluon's model names."""
+    return model.split("_")[0].split("/")[0]
 
 
 def _fit(
@@ -138,7 +186,7 @@ def _fit(
     failed, names = failures(predictor), predictor.model_names()
     for name, reason in failed.items():
         journal.warn(f"{name} is left out: {reason}.")
-    tried = {name.split("_")[0].split("/")[0] for name in (*names, *failed)}
+    tried = set(map(_title, (*names, *failed)))
     if skipped := [spec.title for spec in ranked if spec.title not in tried]:
         journal.warn(f"The time limit left no room for {' or '.join(skipped)}.")
     return predictor

@@ -11,6 +11,7 @@ from ml4ray.runs.folder import in_ray_job
 from ml4ray.runs.journal import Journal
 
 if TYPE_CHECKING:
+    from ml4ray.engine.backtests import TimeChoice
     from ml4ray.engine.features import Features
     from ml4ray.engine.trials import TrialEvaluator
 
@@ -32,13 +33,15 @@ def announce(problem: Problem, journal: Journal) -> None:
 @dataclass
 class Generated:
     features: "Features"
+    time_choice: "TimeChoice"
     evaluator: "TrialEvaluator | None"  # if there is a search, until it is in the object store
 
 
 def generate_features(problem: Problem) -> Generated:
     """Fit the generator on the tuning rows, and lay those out for the trials."""
     # Importing AutoGluon here, in the background, overlaps the start of Ray.
-    from ml4ray.engine.features import Features
+    from ml4ray.engine.backtests import TimeChoice, choose_time_features
+    from ml4ray.engine.features import Features, blanked
     from ml4ray.engine.trials import TrialEvaluator, arrange
 
     dataset = problem.dataset
@@ -47,10 +50,16 @@ def generate_features(problem: Problem) -> Generated:
     rows = dataset.rows.take(order)
     rows = replace(rows, X=features.fit_transform(rows.X))
     specs = {spec.name: spec for spec in problem.searched}
-    for spec in problem.specs:
-        spec.model_class()
+    linear = [getattr(spec.model_class(), "linear", False) for spec in problem.specs]
+    choice = TimeChoice()
+    if dataset.policy.name == "temporal":
+        rule = problem.config.split.time_features
+        choice = choose_time_features(
+            dataset, features, problem.objective, rule, linear=all(linear)
+        )
     if not specs:
-        return Generated(features, None)
+        return Generated(features, choice, None)
+    rows = replace(rows, X=blanked(rows.X, choice.hidden))
     audit = dataset.rows.take(
         dataset.holdout[:: max(1, math.ceil(len(dataset.holdout) / AUDIT_ROWS))]
     )
@@ -58,13 +67,14 @@ def generate_features(problem: Problem) -> Generated:
     seed = problem.config.execution.seed
     return Generated(
         features,
+        choice,
         TrialEvaluator(
             rows,
             folds[: len(problem.folds)],
             audit,
             features.feature_metadata,
             dataset.target,
-            problem.metric,
+            problem.objective,
             specs,
             seed,
             folds[len(problem.folds) :],
