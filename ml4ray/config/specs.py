@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.resources import files
 from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from ml4ray.config.schema import Ml4Config, Task
 from ml4ray.config.section import Section, merged, parse_yaml
@@ -87,6 +87,13 @@ class Spec(Section):
     screening: Screening | None = None
     warm_starts: list[dict[str, Any]] = []
 
+    @field_validator("fixed")
+    @classmethod
+    def _draws_nothing(cls, fixed: dict[str, Parameter]) -> dict[str, Parameter]:
+        if drawn := [name for name, parameter in fixed.items() if parameter.domain]:
+            raise ValueError(f"{drawn[0]} has a range or choices, so it belongs under parameters")
+        return fixed
+
     @property
     def has_space(self) -> bool:
         return any(parameter.domain for parameter in self.parameters.values())
@@ -143,8 +150,31 @@ def _canonical(name: str) -> str:
     return name
 
 
+def _users_first(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a user's changes, such that no shipped parameter overrides them."""
+    result, shipped = dict(changes), document.get("parameters", {})
+    for block in ("fixed", "parameters"):
+        if isinstance(changes.get(block), Mapping):
+            result[block] = {
+                # What the shipped space only derives others from is never the model's parameter.
+                name: {"auxiliary": True, **entry}
+                if isinstance(entry, Mapping) and shipped.get(name, {}).get("auxiliary")
+                else entry
+                for name, entry in changes[block].items()
+            }
+    fixed, searched = result.get("fixed"), result.get("parameters", {})
+    if isinstance(fixed, Mapping) and isinstance(searched, Mapping):
+        replaced = [name for name, entry in fixed.items() if entry is not None and name in shipped]
+        result["parameters"] = dict.fromkeys(replaced) | dict(searched)
+    return result
+
+
 def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> Spec:
-    """Return a shipped spec with a user's changes. `replace: true` drops its own parameters."""
+    """Return a shipped spec with a user's changes.
+
+    `replace: true` drops the shipped parameters. One under `fixed` is no longer searched, unless
+    the user also lists it under `parameters`.
+    """
     name, changes = _canonical(name), dict(changes or {})
     document = _assembled(_stems()[name])
     if changes.pop("replace", False):
@@ -153,7 +183,8 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> Spec:
     asked = {name for block in ("fixed", "parameters") for name in changes.get(block) or ()}
     if asked & (document.get("screening") or {}).get("cheap", {}).keys():
         document["screening"] = None
-    return Spec.from_dict(_changed(document, changes), where=f"hpo.spaces.{name}.")
+    document = _changed(document, _users_first(document, changes))
+    return Spec.from_dict(document, where=f"hpo.spaces.{name}.")
 
 
 def roster(config: Ml4Config) -> list[Spec]:

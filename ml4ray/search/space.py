@@ -77,9 +77,16 @@ class Space:
             for name, parameter in self.spec.parameters.items()
             if self.capped and parameter.capped_default is not None
         }
-        return (
-            replace(self, spec=self.spec.model_copy(update={"parameters": {}})).replay({}) | clamped
-        )
+        # A fixed auxiliary value only takes effect through the parameters that follow from it.
+        axes = {name for name, parameter in self.spec.fixed.items() if parameter.auxiliary}
+        known = {*vars(self.facts), *_FUNCTIONS, *self.spec.fixed}
+        following = {
+            name: parameter
+            for name, parameter in self.spec.parameters.items()
+            if not parameter.domain and (used := _used_by(parameter)) & axes and used <= known
+        }
+        untuned = replace(self, spec=self.spec.model_copy(update={"parameters": following}))
+        return clamped | untuned.replay({})
 
     def starting_points(self, count: int) -> list[dict[str, Any]]:
         """Return raw draws: the warm starts, then seeded draws from where good models are found."""
@@ -112,8 +119,7 @@ class Space:
 
     def _mentioned(self) -> set[str]:
         parameters = [*self.spec.fixed.values(), *self.spec.parameters.values()]
-        expressions = (e for p in parameters for e in (p.when, p.derive, *p.only.values()) if e)
-        return {name for expression in expressions for name in _names_in(expression)}
+        return {name for parameter in parameters for name in _used_by(parameter)}
 
     def _resolve(self, choose: Choose) -> dict[str, Any]:
         known, params, mentioned = dict(vars(self.facts)), {}, self._mentioned()
@@ -140,6 +146,11 @@ class Space:
             return CategoricalDistribution(list(offered))
         kind = IntDistribution if parameter.int_range else FloatDistribution
         return kind(domain[0], domain[1], log=parameter.log)
+
+
+def _used_by(parameter: Parameter) -> set[str]:
+    expressions = filter(None, (parameter.when, parameter.derive, *parameter.only.values()))
+    return {name for expression in expressions for name in _names_in(expression)}
 
 
 def suggest(trial: Any, name: str, distribution: Any) -> Any:

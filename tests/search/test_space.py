@@ -3,7 +3,10 @@ import pytest
 
 from ml4ray import InputError
 from ml4ray.config.specs import load_spec, spec_names
+from ml4ray.search.records import Result, Score
+from ml4ray.search.screening import Screens
 from ml4ray.search.space import Facts, Space
+from ml4ray.search.study import Trial
 
 SEARCHABLE = [name for name in spec_names() if load_spec(name).has_space]
 
@@ -103,3 +106,43 @@ def test_a_user_changes_one_parameter_or_the_whole_space():
 def test_a_bad_expression_is_an_input_error(expression, message):
     with pytest.raises(InputError, match=message):
         space("GBM", {"parameters": {"max_bin": {"value": 15, "when": expression}}}).check()
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter", "value"),
+    [
+        ("GBM", "num_leaves", 7),
+        ("GBM", "max_depth", 9),
+        ("GBM", "learning_rate", 0.3),
+        ("GBM:dart", "learning_rate", 0.3),
+        ("XGB", "max_leaves", 5),
+        ("CAT", "border_count", 20),
+        ("RF", "n_estimators", 200),
+    ],
+)
+def test_a_fixed_value_holds_in_the_defaults_the_screens_and_the_finalist(name, parameter, value):
+    own = space(name, {"fixed": {parameter: {"value": value}}}, capped=True)
+    own.check()
+    screens, fits = Screens(own), [own.defaults()]
+    for params, draws in sample(screens.cheap_space, 5):
+        result = Result(name, None, draws, Score("ok", 1, {"rounds": 50}))
+        fits += [params, own.replay(screens.full_draws(Trial(0, draws, params, results=[result])))]
+        assert parameter not in draws
+    assert {params[parameter] for params in fits} == {value}
+
+
+def test_a_user_may_fix_a_parameter_for_the_defaults_and_also_search_it():
+    changes = {"fixed": {"max_depth": {"value": 3}}, "parameters": {"max_depth": {"choices": [5]}}}
+    own = space("GBM", changes)
+    assert (own.defaults()["max_depth"], sample(own, 1)[0][0]["max_depth"]) == (3, 5)
+
+
+def test_a_fixed_axis_steers_what_is_derived_from_it_and_is_not_handed_to_the_model():
+    own = space("GBM", {"fixed": {"imbalance": {"value": "native_class_weight"}}})
+    for params in (own.defaults(), *(params for params, _ in sample(own, 3))):
+        assert params["scale_pos_weight"] == 4 and "imbalance" not in params
+
+
+def test_a_range_cannot_be_fixed():
+    with pytest.raises(InputError, match="max_bin has a range"):
+        space("GBM", {"fixed": {"max_bin": {"int_range": [9, 99]}}})

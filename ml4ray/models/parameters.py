@@ -1,0 +1,224 @@
+"""Refusing hyperparameters that a library would ignore: typos, foreign names and second aliases."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ml4ray.config.schema import Task
+from ml4ray.config.specs import Spec, load_spec
+from ml4ray.errors import InputError, unknown
+from ml4ray.models.parameter_names import (
+    BOOSTERS,
+    Library,
+    arguments_of,
+    catboost_names,
+    library_of,
+    lightgbm_names,
+    unaliased,
+    xgboost_names,
+)
+
+_THREADS = "ml4ray gives each fit its threads"
+_STOPPING = "ml4ray stops the rounds itself. Use 'ag.early_stop'"
+
+
+def check_spec(spec: Spec, task: Task) -> None:
+    """Refuse a parameter that a user put in a roster spec, if its model would ignore it.
+
+    A spec whose parameters are as shipped costs nothing, and a user's own model class is trusted.
+
+    Args:
+        spec: A shipped spec with the user's changes.
+        task: The run's problem type.
+
+    Raises:
+        InputError: It names the parameter, and the nearest or the right name.
+
+    >>> check_spec(load_spec("GBM", {"fixed": {"eta": {"value": 0.1}}}), "binary")
+    InputError: 'eta' in the space of GBM:gbdt is LightGBM's other name for 'learning_rate', ...
+    """
+    shipped = load_spec(spec.name)
+    if spec.model != shipped.model:
+        return
+    blocks = (spec.fixed, shipped.fixed), (spec.parameters, shipped.parameters)
+    for own, theirs in blocks:
+        for name, parameter in own.items():
+            if parameter != theirs.get(name) and not parameter.auxiliary:
+                # A condition may keep a parameter to the problem types that have it.
+                check_name(spec, name, spec.tasks if parameter.when else [task])
+
+
+def check_name(spec: Spec, name: str, tasks: Collection[Task]) -> None:
+    """Raise an `InputError` unless the spec's model uses the parameter in one of `tasks`."""
+    where = f"the space of {spec.name}"
+    if name.startswith("ag."):
+        if name not in (known := _autogluon_names(spec)):
+            raise unknown(f"AutoGluon setting in {where}:", name, known)
+    elif name != "ag_args_fit" and (describe := _FAMILIES.get(spec.model.rpartition(":")[2])):
+        others = [*spec.fixed, *spec.parameters, *(spec.screening.cheap if spec.screening else ())]
+        *optional, last = (describe(spec, task == "regression") for task in tasks)
+        for library in optional:
+            with suppress(InputError):
+                library.check(name, others, where)
+                return
+        last.check(name, others, where)
+
+
+def _autogluon_names(spec: Spec) -> list[str]:
+    from autogluon.core.models.abstract._auxiliary_params import AuxiliaryParams
+
+    model = spec.model_class()(path="", name=spec.title)
+    names = AuxiliaryParams.known_keys() | model._ag_params() | model._ag_params_common()
+    names |= {"num_cpus", "num_gpus", "stopping_metric"}
+    if spec.requires not in BOOSTERS:
+        names -= {"early_stop", "monotone"}
+    return [f"ag.{name}" for name in sorted(names)]
+
+
+def _lightgbm(spec: Spec, regression: bool) -> Library:
+    defaults = "learning_rate num_boost_round seed objective num_class metric verbose"
+    overridden = {"num_threads": _THREADS, "early_stopping_round": _STOPPING}
+    names = lightgbm_names() | unaliased("column_pairs")
+    return Library("LightGBM", names, defaults.split(), overridden)
+
+
+def _xgboost(spec: Spec, regression: bool) -> Library:
+    given = (block["booster"] for block in (spec.fixed, spec.parameters) if "booster" in block)
+    names = xgboost_names([b for each in given for b in each.choices or [each.value]])
+    ours = "n_estimators", "proc.max_category_levels", "enable_categorical", "early_stopping_rounds"
+    overridden = {
+        "nthread": _THREADS,
+        "early_stopping_rounds": _STOPPING,
+        "eval_metric": "the rounds stop on the config's own eval_metric",
+    }
+    return Library("XGBoost", names | unaliased(*ours), ("learning_rate", "seed"), overridden)
+
+
+def _catboost(spec: Spec, regression: bool) -> Library:
+    names = catboost_names("CatBoostRegressor" if regression else "CatBoostClassifier")
+    defaults = "iterations", "learning_rate", "random_seed", "loss_function"
+    overridden = {"thread_count": _THREADS, "use_best_model": _STOPPING}
+    return Library("CatBoost", names, defaults, overridden)
+
+
+def _estimator(module: str, stem: str, regression: bool, *extra: str) -> Library:
+    kind = stem + ("Regressor" if regression else "Classifier")
+    return Library(kind, arguments_of(module, kind) | unaliased(*extra))
+
+
+def _forest(spec: Spec, regression: bool) -> Library:
+    forest = _estimator("sklearn.ensemble", spec.model.rpartition(":")[2], regression)
+    return replace(forest, overridden={"n_jobs": _THREADS, "warm_start": "ml4ray sets it"})
+
+
+def _logistic(spec: Spec, regression: bool) -> Library:
+    return Library("LogisticRegression", arguments_of("sklearn.linear_model", "LogisticRegression"))
+
+
+def _linear(spec: Spec, regression: bool) -> Library:
+    from autogluon.tabular.models.lr.hyperparameters.parameters import preprocess_params_set
+
+    own = unaliased("C", *preprocess_params_set)
+    if regression:
+        names = arguments_of("sklearn.linear_model", "Ridge", "Lasso") | own | {"alpha": "C"}
+        return Library("LinearModel", names, ["C"])
+    names = _logistic(spec, regression).names | own
+    overridden = {"penalty": "only a regression reads it. Use 'l1_ratio' with the saga solver"}
+    return Library("LinearModel", names, overridden=overridden)
+
+
+def _glm(spec: Spec, regression: bool) -> Library:
+    if not regression:
+        return _logistic(spec, regression)
+    return _estimator("sklearn.linear_model", "Tweedie", regression, "family", "random_state")
+
+
+_FAMILIES: dict[str, Callable[[Spec, bool], Library]] = {
+    "LightGBM": _lightgbm,
+    "XGBoost": _xgboost,
+    "CatBoost": _catboost,
+    "RandomForest": _forest,
+    "ExtraTrees": _forest,
+    "Linear": _linear,
+    "Glm": _glm,
+    "Scorecard": _logistic,
+    "RuleFit": lambda _, regression: _estimator("imodels", "RuleFit", regression),
+    "Ebm": lambda _, regression: _estimator(
+        "interpret.glassbox",
+        "ExplainableBoosting",
+        regression,
+        "continuous_columns",
+        "nominal_columns",
+    ),
+}
+
+
+def check_booster(estimator: Any, searched: Mapping[str, Collection[Any]], where: str) -> None:
+    """Refuse a fixed or searched parameter that a booster's scikit-learn class would ignore.
+
+    These classes take any keyword. An alias passes if it is the one that the library would use.
+
+    Args:
+        estimator: A model for which `library_of` names a library.
+        searched: The names of its searched parameters, with their values where those are listed.
+        where: What a message calls the estimator.
+
+    Raises:
+        InputError: It names the parameter, and the nearest or the right name.
+
+    >>> check_booster(LGBMClassifier(), {"max_leaves": [4, 8]}, "LGBMClassifier")
+    InputError: 'max_leaves' in LGBMClassifier is LightGBM's other name for 'num_leaves', ...
+    """
+    declared, params = _declared(type(estimator)), estimator.get_params(deep=False)
+    fixed = {
+        name: repr(value)
+        for name, value in params.items()
+        if name not in searched and value is not None and repr(value) != repr(declared.get(name))
+    }
+    title, defaults = BOOSTERS[str(library_of(estimator))], []
+    if title == "LightGBM":
+        names = lightgbm_names()
+        # Its class always passes these on. It reads every alias of n_estimators first.
+        defaults = [n for n in declared if n != "n_estimators" and params.get(n) is not None]
+    elif title == "XGBoost":
+        names = xgboost_names(searched.get("booster") or [params.get("booster")])
+    else:
+        names = catboost_names("CatBoostClassifier", "CatBoostRegressor")
+    names = unaliased(*declared) | names
+
+    def precedence(name: str) -> tuple[bool, int, str]:
+        """LightGBM takes the main name, or else the shortest alias."""
+        return names.get(name) != name, len(name), name
+
+    for name in (*searched, *fixed):
+        # Two spellings of one fixed value do no harm.
+        others = [*searched, *(other for other in fixed if fixed[other] != fixed.get(name))]
+        stronger = [n for n in defaults if n not in fixed and precedence(n) < precedence(name)]
+        known = Library(title, names, stronger if name in names else defaults)
+        known.check(name, others, where)
+    if title == "LightGBM":
+        _warn_of_idle_sampling({names[name]: name for name in (*searched, *fixed)}, searched)
+
+
+def _declared(kind: type) -> dict[str, Any]:
+    """Return the named arguments of a class and of its bases, with their defaults."""
+    constructors = (vars(base).get("__init__") for base in reversed(kind.__mro__[:-1]))
+    return {
+        argument.name: argument.default
+        for constructor in filter(None, constructors)
+        for argument in list(inspect.signature(constructor).parameters.values())[1:]
+        if argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL)
+    }
+
+
+def _warn_of_idle_sampling(given: Mapping[str, str], searched: Collection[str]) -> None:
+    """`given` maps the main names of the parameters that are set to their spellings."""
+    if given.get("bagging_fraction") in searched and "bagging_freq" not in given:
+        warnings.warn(
+            f"LightGBM ignores {given['bagging_fraction']!r} while subsample_freq is 0. "
+            "Set subsample_freq=1 to sample rows.",
+            stacklevel=2,
+        )
