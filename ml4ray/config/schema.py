@@ -116,10 +116,13 @@ class Split(Section):
 
 
 class Data(Section):
-    exclude: Names = key([], "Columns that no model sees.")
+    exclude: Names = key([], "Columns that are not read, so no model sees them.")
     categorical: Names = key([], "Columns to treat as categories, whatever they look like.")
     missing_values: Names = key([], "More spellings of a missing value.")
-    delimiter: str | None = key(None, "A text file's separator. null: sniffed.", min_length=1)
+    delimiter: str | None = key(None, "A text file's separator. null: the header's.", min_length=1)
+    quoted: bool | None = key(
+        None, "Whether a text file puts quotes around values. null: as each line shows."
+    )
     encoding: str = key("utf-8", "A text file's encoding, such as cp1252 or utf-16.")
     decimal: Literal[".", ","] | None = key(None, "The decimal mark. null: as the values show.")
     day_first: bool | None = key(None, "Whether 01/02/2024 is in February. null: as values show.")

@@ -11,13 +11,14 @@ import pandas as pd
 from ml4ray.config import Ml4Config
 from ml4ray.config.rules import BALANCE_WEIGHT
 from ml4ray.config.schema import Data
-from ml4ray.data.columns import Column, Reader, Schema, as_frame, finite
-from ml4ray.data.delimited import UNNAMED
+from ml4ray.data.cells import Distinct, is_text
+from ml4ray.data.columns import Column, Reader, Schema, as_frame
+from ml4ray.data.headers import UNNAMED
 from ml4ray.data.holdout import complete, reserve_holdout, split_policy
-from ml4ray.data.reading import read_table
+from ml4ray.data.labelled import open_labelled, schema_of, type_features
 from ml4ray.data.splits import SplitPolicy
-from ml4ray.data.target import Target, infer_target, read_labels
-from ml4ray.errors import InputError, listed, unknown
+from ml4ray.data.target import Target, infer_target, look_alike, training_labels
+from ml4ray.errors import InputError, listed
 
 MIN_ROWS = 20
 RARE_CLASS_ROWS = 10
@@ -56,21 +57,27 @@ class Dataset:
 def load_dataset(source: Any, label: str, config: Ml4Config) -> Dataset:
     """Read, check and type a training table, and reserve its holdout."""
     label = str(label).strip()
-    table = read_table(source, config.data, [label])
-    roles = _roles(table, label, config)
-    reader = Reader.of(config.data, (column for _, column in table.items()))
+    roles, named = _named_columns(label, config)
+    opened = open_labelled(source, config.data, label, needed=named)
+    table, reader = opened.table, opened.reader
     notes: list[str] = []
     warnings: list[str] = []
 
-    labels = read_labels(table[label], label, reader, config.problem_type)
-    if unlabelled := int(labels.isna().sum()):
-        table, labels = table[labels.notna().to_numpy()], labels.dropna()
-        warnings.append(f"{unlabelled:,} rows have no label, or an infinite one, and are left out.")
+    labels = training_labels(table[label], label, reader, config)
+    if (unlabelled := labels.isna().to_numpy()).any():
+        warnings.append(_describe_unlabelled(table[label][unlabelled], reader))
+        table, labels = table[~unlabelled], labels.dropna()
     if len(labels) < MIN_ROWS:
         raise InputError(f"{len(labels)} rows have a label in {label!r}; at least {MIN_ROWS} must.")
     target = infer_target(labels, label, config)
     y = target.encode(labels)
     notes.append(_describe(target, inferred=config.problem_type is None))
+    notes.extend(opened.notes)
+    if target.task == "multiclass" and (alike := look_alike(target.classes)):
+        message = f"The label {label!r} has classes that look like one: {listed(alike)}."
+        if label in reader.untyped and config.problem_type is None:
+            raise InputError(f"{message} If they differ, set problem_type=multiclass.")
+        warnings.append(f"{message} They are kept apart.")
     if target.classes:
         counts = np.bincount(y)
         if rare := [c for c, n in zip(target.classes, counts, strict=True) if n < RARE_CLASS_ROWS]:
@@ -96,11 +103,10 @@ def load_test(
     source: Any, target: Target, schema: Schema, options: Data, weight_column: str | None
 ) -> Rows:
     """Read labelled rows that only score the shipped model. Their weights are optional."""
-    table = read_table(source, options, [target.name, *schema.names])
-    if target.name not in table.columns:
-        raise InputError(f"The test table has no label column {target.name!r}.")
-    reader = Reader.of(options, (column for _, column in table.items()), schema.decimal)
-    labels = read_labels(table[target.name], target.name, reader, target.task)
+    optional = [*schema.names, *filter(None, [weight_column])]
+    opened = open_labelled(source, options, target.name, optional=optional, decimal=schema.decimal)
+    table, reader = opened.table, opened.reader
+    labels = target.read(table[target.name], reader)
     table, labels = table[labels.notna().to_numpy()], labels.dropna()
     y = target.encode(labels)
     if not len(y):
@@ -111,11 +117,12 @@ def load_test(
     return Rows(schema.apply(table, options), y, weights)
 
 
-def _roles(table: pd.DataFrame, label: str, config: Ml4Config) -> set[str]:
-    """Check every column that the config names, and return those that are not features."""
+def _named_columns(
+    label: str, config: Ml4Config
+) -> tuple[set[str], dict[str, Sequence[str | None]]]:
+    """Return the columns that are not features, and by setting all that the config names."""
     weight = config.engine.sample_weight
     named: dict[str, Sequence[str | None]] = {
-        "label": [label],
         "split.group_column": [config.split.group_column],
         "engine.sample_weight": [None if weight == BALANCE_WEIGHT else weight],
         "data.exclude": config.data.exclude,
@@ -126,12 +133,20 @@ def _roles(table: pd.DataFrame, label: str, config: Ml4Config) -> set[str]:
         "roster.monotone_constraints": list(config.roster.monotone_constraints),
     }
     for key, names in (named | features).items():
-        for name in filter(None, names):
-            if name not in table.columns:
-                raise unknown("label column" if key == "label" else f"{key} column", name, table)
-            if name == label and key not in ("label", "data.categorical"):
-                raise InputError(f"{key} cannot name the label, {label!r}.")
-    return {name for names in named.values() for name in names if name}
+        if label in names and key != "data.categorical":
+            raise InputError(f"{key} cannot name the label, {label!r}.")
+    return {label, *(name for names in named.values() for name in names if name)}, named | features
+
+
+def _describe_unlabelled(cells: pd.Series, reader: Reader) -> str:
+    message = f"{len(cells):,} rows have no label, or an infinite one, and are left out."
+    words = Distinct.of(cells).trimmed().without(reader.declared_missing)
+    if not is_text(cells) or not len(words):
+        return message
+    return (
+        f"{message} Their label is {listed(words.text)}: if that is a class, list "
+        f"{cells.name!r} in data.categorical."
+    )
 
 
 def _describe(target: Target, *, inferred: bool) -> str:
@@ -145,35 +160,34 @@ def _describe(target: Target, *, inferred: bool) -> str:
 def _type_features(
     features: dict[str, pd.Series], rows: int, reader: Reader, notes: list[str]
 ) -> tuple[Schema, pd.DataFrame]:
-    columns, typed = [], {}
-    remarks: dict[str, list[str]] = {}
-    for name, series in features.items():
-        if re.fullmatch(rf"{UNNAMED}\d+", name):
-            remarks.setdefault("Dropped, having no name", []).append(name)
-            continue
-        column, values = reader.infer(name, series)
-        values, infinite = finite(values)
-        if infinite:
-            notes.append(f"{infinite:,} infinite values in {name!r} count as missing.")
+    unnamed = [name for name in features if re.fullmatch(rf"{UNNAMED}\d+", name)]
+    remarks: dict[str, list[str]] = {"Dropped, having no name": unnamed} if unnamed else {}
+    named = {name: series for name, series in features.items() if name not in unnamed}
+    typed = type_features(named, reader, notes)
+    for name, (column, values) in list(typed.items()):
         if reason := _useless(column, values):
             remarks.setdefault(f"Dropped, {reason}", []).append(name)
-            continue
-        retyped = series.dtype.kind == "O" and column.kind != "category"
-        if retyped and (column.kind != "number" or reader.plain_numbers(series.head(1000)) is None):
+            del typed[name]
+        elif _retyped(column, features[name], reader):
             remarks.setdefault(f"Read as {column.kind}", []).append(name)
-        columns.append(column)
-        typed[name] = values
     notes.extend(f"{remark}: {listed(names, 50)}." for remark, names in remarks.items())
-    if not columns:
+    if not typed:
         raise InputError(" ".join(["No column is left to learn from.", *notes[1:]]))
-    schema = Schema(tuple(columns), reader.decimal or ".", tuple(reader.options.missing_values))
-    return schema, as_frame(typed, rows)
+    X = as_frame({name: values for name, (_, values) in typed.items()}, rows)
+    return schema_of(typed, reader), X
+
+
+def _retyped(column: Column, given: pd.Series, reader: Reader) -> bool:
+    """Whether text was read as something that its user may not expect."""
+    if not is_text(given) or column.kind == "category":
+        return False
+    return column.kind != "number" or reader.plain_numbers(column, given.array[:50]) is None
 
 
 def _useless(column: Column, values: pd.Series) -> str | None:
-    if values.head(100).nunique(dropna=False) < 2 and values.nunique(dropna=False) < 2:
+    if len(pd.unique(values.values[:20])) < 2 and values.nunique(dropna=False) < 2:
         return "holding one value or none"
-    if column.kind == "category" and len(values.cat.categories) == values.count() > MIN_ROWS:
+    if column.kind == "category" and len(values.dtype.categories) == values.count() > MIN_ROWS:
         return "as no value repeats"
     return None
 
@@ -188,7 +202,7 @@ def _check_monotone(config: Ml4Config, schema: Schema) -> None:
 def _weights(table: pd.DataFrame, name: str | None, reader: Reader) -> np.ndarray | None:
     if name is None or name == BALANCE_WEIGHT:
         return None
-    values = reader.convert(Column(name, "number"), table[name])
+    values = reader.numbers(name, table[name])[1]
     weights = complete(values, name, "engine.sample_weight").to_numpy()
     if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
         raise InputError(f"The weights in {name!r} must be finite, not negative, and not all 0.")

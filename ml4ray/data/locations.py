@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 from pyarrow import fs
@@ -14,6 +14,11 @@ Location = str | os.PathLike[str]
 
 def is_uri(location: Location) -> bool:
     return re.match(r"[A-Za-z][\w+.-]+://", str(location)) is not None
+
+
+def suffix_of(path: str) -> str:
+    """Return the ending that names a file's format: .csv for both t.CSV and t.csv.gz."""
+    return PurePosixPath(re.sub(r"\.(gz|bz2|zst|lz4)$", "", path.lower())).suffix
 
 
 def locate(location: Location) -> tuple[fs.FileSystem, str]:

@@ -1,46 +1,64 @@
 """The one reader: a file, a folder or a table in memory becomes DataFrames with tidy names."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import PurePosixPath
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.dataset as ds
 from pyarrow import fs
 
 from ml4ray.config.schema import Data
-from ml4ray.data.delimited import read_delimited
-from ml4ray.data.locations import locate
+from ml4ray.data.cells import from_arrow
+from ml4ray.data.locations import locate, suffix_of
+from ml4ray.data.parts import Part, check_names, open_path
 from ml4ray.data.spellings import folded_name
-from ml4ray.errors import InputError, listed
+from ml4ray.data.textfiles import UNTYPED
+from ml4ray.errors import InputError
 from ml4ray.memory import total_memory
 
 MAX_COLUMNS = 20_000
 BATCH_CELLS = 4_000_000
 # The typed table, the generated features, the object store's copy and a bag's folds.
 BYTES_PER_CELL = 32
-_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".feather": "ipc", ".arrow": "ipc"}
-_ARROW_TEXT = dict.fromkeys((pa.string(), pa.large_string()), pd.StringDtype("pyarrow"))
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A whole table, less its excluded columns."""
+
+    frame: pd.DataFrame
+    names: list[str]  # of all columns, also the excluded ones
+    untyped: frozenset[str] = frozenset()  # columns whose text a text file left unquoted
 
 
 def read_table(source: Any, options: Data, expected: Collection[str]) -> pd.DataFrame:
-    """Read a whole table. `expected` names match in any case, and locate a text file's header."""
-    if isinstance(source, pd.DataFrame):
-        check_size(*source.shape)
-        return _tidy(source, expected)
-    with _opened(source, options, expected) as table:
-        if isinstance(table, ds.Dataset):
-            check_size(table.count_rows(), len(table.schema))
-            return _frame(table.to_table(), expected)
-        parts, rows = [], 0
-        for part in table:
-            parts.append(part)
-            rows += len(part)
-            check_size(rows, part.num_columns)
-        return _frame(pa.concat_tables(parts), expected)
+    """Read a whole table. `expected` names match in any case, and locate a text file's header.
+
+    The columns in `options.exclude` are left out, unless they are expected.
+    """
+    return read_whole(source, options, expected).frame
+
+
+def read_whole(source: Any, options: Data, expected: Collection[str]) -> Table:
+    """As `read_table`, with what is known of the columns."""
+    with _opened(source, options, expected) as opened:
+        if isinstance(opened, pd.DataFrame):
+            names, used = _columns(opened.columns, options, expected)
+            check_size(len(opened), len(used))
+            return Table(_selected(opened, used), names)
+        names, used = _columns(opened.schema.names, options, expected)
+        check_size(opened.rows or 0, len(used))
+        tables, rows = [], 0
+        for table in opened.read(list(used), max(1, opened.rows or 0)):
+            tables.append(table)
+            rows += len(table)
+            check_size(rows, len(used))
+        untyped = (name for i, name in used.items() if opened.schema.field(i).metadata == UNTYPED)
+        return Table(_frame(tables, opened.schema, used), names, frozenset(untyped))
 
 
 def read_batches(
@@ -51,25 +69,29 @@ def read_batches(
     exact: Collection[str] = (),
     rows: int | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """Read a table of any length in pieces of bounded size, and of at most `rows` rows.
+    """Read a table of any length in at least one piece, each of bounded size and at most `rows`.
 
     The `exact` columns keep their Arrow types, so that integers with gaps do not become floats.
     A DataFrame's columns and index stay as they are.
     """
-    if isinstance(source, pd.DataFrame):
-        frame, step = _tidy(source, expected), rows or len(source) or 1
-        yield from (frame.iloc[at : at + step] for at in range(0, len(frame) or 1, step))
-        return
-    with _opened(source, options, expected) as table:
-        for part in _pieces(table) if isinstance(table, ds.Dataset) else table:
-            step = rows or len(part) or 1
-            for at in range(0, len(part) or 1, step):
-                yield _frame(part.slice(at, step), expected, exact)
+    with _opened(source, options, expected) as opened:
+        if isinstance(opened, pd.DataFrame):
+            frame = _selected(opened, _columns(opened.columns, options, expected, exact)[1])
+            step = rows or len(frame) or 1
+            yield from (frame.iloc[at : at + step] for at in range(0, len(frame) or 1, step))
+            return
+        used = _columns(opened.schema.names, options, expected, exact)[1]
+        step = max(1, min(rows or BATCH_CELLS, BATCH_CELLS // max(1, len(used))))
+        for tables in _regrouped(opened.read(list(used), step), step):
+            yield _frame(tables, opened.schema, used, exact)
 
 
 def check_size(rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS:
-        raise InputError(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+        raise InputError(
+            f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}. "
+            "Those in data.exclude do not count."
+        )
     needed, memory = rows * columns * BYTES_PER_CELL, total_memory()
     if needed > memory:
         raise InputError(
@@ -79,68 +101,108 @@ def check_size(rows: int, columns: int) -> None:
 
 
 @contextmanager
-def _opened(
-    source: Any, options: Data, expected: Collection[str]
-) -> Iterator[ds.Dataset | Iterator[pa.Table]]:
-    if hasattr(source, "__arrow_c_stream__"):
-        yield ds.dataset(pa.table(source))
-        return
-    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
-        raise InputError(
-            f"Data must be a path or a pandas, Arrow or Polars table; got {type(source).__name__}."
-        )
-    filesystem, path = locate(source)
-    suffix = PurePosixPath(path).suffix.lower()
-    try:
-        kind = filesystem.get_file_info(path).type
-        if kind == fs.FileType.NotFound:
-            raise InputError(f"{source} does not exist.")
-        if suffix in (".xlsx", ".xls", ".zip"):
-            raise InputError(f"{source} is a {suffix} file. Save its table as CSV or Parquet.")
-        if kind == fs.FileType.Directory or suffix in _FORMATS:
-            form = _FORMATS.get(suffix, "parquet")
-            yield ds.dataset(path, filesystem=filesystem, format=form, partitioning="hive")
+def _opened(source: Any, options: Data, expected: Collection[str]) -> Iterator[pd.DataFrame | Part]:
+    if isinstance(source, pd.DataFrame):
+        yield source
+    elif hasattr(source, "__arrow_c_stream__"):
+        yield Part.of(pa.table(source))
+    elif isinstance(source, str) or hasattr(source, "__fspath__"):
+        filesystem, path = locate(source)
+        try:
+            if filesystem.get_file_info(path).type == fs.FileType.NotFound:
+                raise InputError(f"{source} does not exist.")
+            if (suffix := suffix_of(path)) in (".xlsx", ".xls", ".zip"):
+                raise InputError(f"{source} is a {suffix} file. Save its table as CSV or Parquet.")
+            with open_path(filesystem, path, options, expected, BATCH_CELLS) as part:
+                yield part
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"Cannot read {source}: {str(error).splitlines()[0]}") from None
+    else:
+        yield _from_dicts(source, expected)
+
+
+def _from_dicts(source: Any, expected: Collection[str]) -> pd.DataFrame:
+    """Read a list of rows, one row, or a dict of columns. Each value keeps its own type."""
+    if isinstance(source, Mapping):
+        if not source or not all(map(pd.api.types.is_list_like, source.values())):
+            source = [source]
+        elif len({len(column) for column in source.values()}) == 1:
+            return pd.DataFrame({k: list(column) for k, column in source.items()}, dtype=object)
         else:
-            with read_delimited(filesystem, path, options, expected, BATCH_CELLS) as parts:
-                yield parts
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {source}: {str(error).splitlines()[0]}") from None
+            raise InputError("The lists in a dict of columns must be of one length.")
+    if not isinstance(source, list | tuple) or not all(isinstance(x, Mapping) for x in source):
+        raise InputError(
+            "Data must be a path, a pandas, Arrow or Polars table, a dict or a list of dicts; "
+            f"got {type(source).__name__}."
+        )
+    names = {keys: _tidy(keys, expected) for keys in set(map(tuple, source))}
+    for own in names.values():
+        check_names(own)
+    rows = [dict(zip(names[tuple(row)], row.values(), strict=True)) for row in source]
+    return pd.DataFrame(rows, columns=None if rows else list(expected), dtype=object)
 
 
-def _pieces(dataset: ds.Dataset) -> Iterator[pa.Table]:
-    """Yield tables of about BATCH_CELLS, and at least one, with no reading ahead."""
-    rows = max(1, BATCH_CELLS // max(1, len(dataset.schema)))
-    held: list[pa.RecordBatch] = []
-    whole = isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat)
-    parts = (
-        group
-        for file in dataset.get_fragments()
-        for group in (file.split_by_row_group() if whole else [file])
-    )
-    # Scanning the dataset itself would read far ahead of a slow consumer.
-    for batch in (b for part in parts for b in part.to_batches(dataset.schema, batch_size=rows)):
-        if sum(map(len, held)) + len(batch) > rows:
-            yield pa.Table.from_batches(held)
-            held = []
-        held.append(batch)
-    yield pa.Table.from_batches(held, dataset.schema)
+def _tidy(given: Iterable[object], expected: Collection[str]) -> list[str]:
+    """Return the names trimmed, and spelt as expected where they differ only in case."""
+    names, wanted = [str(name).strip() for name in given], set(expected)
+    respelt = {folded_name(name): name for name in wanted.difference(names)}
+    return [name if name in wanted else respelt.get(folded_name(name), name) for name in names]
 
 
-def _frame(table: pa.Table, expected: Collection[str], exact: Collection[str] = ()) -> pd.DataFrame:
-    frame = table.to_pandas(types_mapper=_ARROW_TEXT.get, split_blocks=True)
-    # In a file, a named index is a column like any other.
-    if named := [name for name in frame.index.names if name and name in table.column_names]:
-        frame = frame.reset_index(named)
-    for name in table.column_names:
-        if name.strip() in exact:
-            frame[name] = pd.arrays.ArrowExtensionArray(table[name])
-    return _tidy(frame, expected)
+def _columns(
+    given: Iterable[object], options: Data, expected: Collection[str], exact: Collection[str] = ()
+) -> tuple[list[str], dict[int, str]]:
+    """Return all columns' tidy names, and by position those of the columns to read."""
+    names, unused = _tidy(given, expected), set(options.exclude).difference(expected, exact)
+    used = {
+        position: name
+        for position, name in enumerate(names)
+        if name not in unused and not _PANDAS_INDEX.fullmatch(name)
+    }
+    check_names(used.values())
+    return names, used
 
 
-def _tidy(frame: pd.DataFrame, expected: Collection[str]) -> pd.DataFrame:
-    names = [str(name).strip() for name in frame.columns]
-    respelt = {folded_name(name): name for name in set(expected).difference(names)}
-    names = [name if name in expected else respelt.get(folded_name(name), name) for name in names]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"More than one column is called {listed(repeated)}. Rename them.")
-    return frame.set_axis(names, axis=1, copy=False)
+def _selected(frame: pd.DataFrame, used: Mapping[int, str]) -> pd.DataFrame:
+    if len(used) < frame.shape[1]:
+        frame = frame.iloc[:, list(used)]
+    return frame.set_axis(list(used.values()), axis=1, copy=False)
+
+
+def _regrouped(tables: Iterable[pa.Table], rows: int) -> Iterator[list[pa.Table]]:
+    """Cut and gather tables into groups of at most `rows` rows. The last may be empty."""
+    held: list[pa.Table] = []
+    count = 0
+    for table in tables:
+        for at in range(0, len(table), rows):
+            piece = table.slice(at, rows)
+            if count + len(piece) > rows:
+                yield held
+                held, count = [], 0
+            held.append(piece)
+            count += len(piece)
+    yield held
+
+
+def _frame(
+    tables: list[pa.Table], schema: pa.Schema, used: Mapping[int, str], exact: Collection[str] = ()
+) -> pd.DataFrame:
+    table = pa.concat_tables(tables) if tables else schema.empty_table().select(list(used))
+    # pandas notes its own types beside the data. Its index is a column like any other.
+    noted = {c["field_name"]: c for c in (schema.pandas_metadata or {}).get("columns", ())}
+    columns = {
+        name: pd.arrays.ArrowExtensionArray(column)
+        if name in exact
+        else _as_noted(column, noted.get(stored, {}))
+        for name, stored, column in zip(
+            used.values(), table.column_names, table.columns, strict=True
+        )
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+
+
+def _as_noted(column: pa.ChunkedArray, noted: Mapping[str, Any]) -> Any:
+    if noted.get("numpy_type", "").startswith(("period", "interval")):
+        return pd.api.types.pandas_dtype(noted["numpy_type"]).__from_arrow__(column)
+    values = from_arrow(column)
+    return pd.Categorical(values) if noted.get("pandas_type") == "categorical" else values

@@ -1,6 +1,6 @@
 """A recipe and its table, checked and split."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,11 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 
 from ml4ray.data.columns import Column, Reader, Schema, as_frame
-from ml4ray.data.reading import read_table
+from ml4ray.data.labelled import open_labelled, schema_of, type_features
+from ml4ray.data.labels import MAX_INFERRED_CLASSES, read_labels
 from ml4ray.data.splits import SplitPolicy
-from ml4ray.data.target import Target, read_labels
-from ml4ray.errors import InputError, unknown
+from ml4ray.data.target import Target, sorted_classes
+from ml4ray.errors import InputError
 from ml4ray.estimators.folds import check_classes
 from ml4ray.estimators.job import Job
 from ml4ray.estimators.pipelines import Sample
@@ -53,25 +54,18 @@ def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> Prepared
     model = parts.model_of(modeling)
     folding = parts.folding_of(modeling, classifier=is_classifier(model))
 
-    table = read_table(data, recipe.data, [label])
-    for name in filter(
-        None, (label, modeling.cv_group_column, modeling.cv_time_column, *recipe.data.exclude)
-    ):
-        if name not in table.columns:
-            raise unknown("column", name, table.columns)
-    reader = Reader.of(recipe.data, (column for _, column in table.items()))
-    target, y = _target(table[label], reader, is_classifier(model))
-    typed = {
-        name: reader.infer(name, c)
-        for name, c in table.items()
-        if name not in (label, *recipe.data.exclude)
+    named: dict[str, Sequence[str | None]] = {
+        "modeling.cv_group_column": [modeling.cv_group_column],
+        "modeling.cv_time_column": [modeling.cv_time_column],
+        "data.exclude": recipe.data.exclude,
     }
+    opened = open_labelled(data, recipe.data, label, needed=named)
+    table, reader = opened.table, opened.reader
+    notes.extend(opened.notes)
+    target, y = _target(table[label], reader, is_classifier(model))
+    typed = type_features({name: c for name, c in table.items() if name != label}, reader, notes)
     groups = _take_groups(typed, modeling, folding, notes)
-    schema = Schema(
-        tuple(column for column, _ in typed.values()),
-        reader.decimal or ".",
-        tuple(recipe.data.missing_values),
-    )
+    schema = schema_of(typed, reader)
     rows = Sample(as_frame({name: values for name, (_, values) in typed.items()}, len(y)), y)
 
     train, test = _set_aside(np.arange(len(y)), splitter.test_size, splitter, y, groups, folding)
@@ -116,18 +110,14 @@ def _target(column: pd.Series, reader: Reader, classifier: bool) -> tuple[Target
         raise InputError(
             f"The label {name!r} is missing or infinite in {missing:,} rows. Drop them."
         )
-    found = sorted(labels.unique().tolist())
-    if len(found) < 2:
+    if labels.nunique() < 2:
         raise InputError(f"The label {name!r} has fewer than two different values.")
-    if classifier and labels.dtype.kind == "f":
-        if any(value % 1 for value in found):
+    target = Target(name, "regression")
+    if classifier:
+        classes = sorted_classes(labels)
+        if isinstance(classes[0], float) and len(classes) > MAX_INFERRED_CLASSES:
             raise InputError(f"The label {name!r} is a quantity, and the model is a classifier.")
-        found = list(map(int, found))
-    target = (
-        Target(name, "binary" if len(found) == 2 else "multiclass", tuple(found))
-        if classifier
-        else Target(name, "regression")
-    )
+        target = Target(name, "binary" if len(classes) == 2 else "multiclass", tuple(classes))
     return target, target.encode(labels)
 
 

@@ -86,10 +86,10 @@ def test_a_class_with_the_labels_name_is_no_header(csv):
     assert (len(dataset.rows), dataset.schema.names[0]) == (120, "a")
 
 
-def test_an_empty_row_keeps_its_place_unless_it_is_at_the_end(csv, monkeypatch):
+def test_an_empty_row_keeps_its_place_and_a_blank_line_is_no_row(csv, monkeypatch):
     monkeypatch.setattr(reading, "BATCH_CELLS", 8)
-    batches = reading.read_batches(csv("a,b\n1,2\n,\n,\n\n3,4\n,\n,\n"), toys.config().data, ["a"])
-    assert list(pd.concat(batches)["a"].fillna("")) == ["1", "", "", "3"]
+    batches = reading.read_batches(csv("a,b\n1,2\n,\n,\n\n3,4\n,\n \n"), toys.config().data, ["a"])
+    assert list(pd.concat(batches)["a"].fillna("")) == ["1", "", "", "3", ""]
 
 
 def test_a_named_index_in_a_file_is_a_column(tmp_path):

@@ -1,0 +1,105 @@
+"""A table with a label, opened in the same way for the roster, for recipes and for scoring."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ml4ray.config.schema import Data
+from ml4ray.data.cells import is_nested, unwrapped
+from ml4ray.data.columns import Column, Reader, Schema, finite
+from ml4ray.data.reading import read_whole
+from ml4ray.data.totals import is_blank, is_total
+from ml4ray.errors import listed, unknown
+
+# How many closing rows without a label are looked through for a row of sums.
+FOOTER_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The rows that are examples: those above any empty closing rows, less a row of sums."""
+
+    table: pd.DataFrame
+    reader: Reader
+    notes: list[str]
+
+
+def open_labelled(
+    source: Any,
+    options: Data,
+    label: str,
+    *,
+    needed: Mapping[str, Sequence[str | None]] | None = None,
+    optional: Sequence[str] = (),
+    decimal: str | None = None,
+) -> Labelled:
+    """Read a table that must have the label, and the `needed` columns of each setting.
+
+    `optional` columns are read even if excluded. `decimal` is the mark if the table shows none.
+    """
+    needed = {"label": [label], **(needed or {})}
+    kept = [
+        name
+        for key, names in needed.items()
+        for name in names
+        if name and key not in ("data.exclude", "data.categorical")
+    ]
+    whole = read_whole(source, options, [*kept, *optional])
+    present = set(whole.names)
+    for key, names in needed.items():
+        for name in names:
+            if name and name not in present:
+                raise unknown(f"{key} column", name, whole.names)
+    table = _without_empty_end(whole.frame, label)
+    reader = Reader.of(options, (column for _, column in table.items()), decimal)
+    reader, notes = replace(reader, untyped=whole.untyped), []
+    for row in range(len(table) - 1, max(1, len(table) - 1 - FOOTER_ROWS), -1):
+        if is_total(table, row, reader):
+            notes.append(f"Row {row + 1:,} holds the totals of the rows above, and is left out.")
+            table = table.iloc[np.delete(np.arange(len(table)), row)]
+            break
+        if not is_blank(table[label].iloc[row]):
+            break
+    return Labelled(table, reader, notes)
+
+
+def _without_empty_end(table: pd.DataFrame, label: str) -> pd.DataFrame:
+    """Drop the rows of empty cells that spreadsheets leave below a table."""
+    if not len(table) or not is_blank(table[label].iloc[-1]):
+        return table
+    end = 0
+    for name in (label, *table.columns):
+        rest = table[name].iloc[end:]
+        filled = np.flatnonzero(rest.notna().to_numpy())
+        end += next((int(at) + 1 for at in filled[::-1] if not is_blank(rest.iloc[at])), 0)
+    return table.iloc[:end]
+
+
+def type_features(
+    features: Mapping[str, pd.Series], reader: Reader, notes: list[str]
+) -> dict[str, tuple[Column, pd.Series]]:
+    """Infer and convert each column, except those that hold lists or records."""
+    typed, nested = {}, []
+    for name, series in features.items():
+        if is_nested(series := unwrapped(series)):
+            nested.append(name)
+            continue
+        column, values = reader.infer(name, series)
+        values, infinite = finite(values)
+        if infinite:
+            notes.append(f"{infinite:,} infinite values in {name!r} count as missing.")
+        typed[name] = column, values
+    if nested:
+        notes.append(
+            f"Dropped, holding lists or records: {listed(nested, 50)}. "
+            "To learn from them, give each item a column."
+        )
+    return typed
+
+
+def schema_of(typed: Mapping[str, tuple[Column, pd.Series]], reader: Reader) -> Schema:
+    columns = tuple(column for column, _ in typed.values())
+    return Schema(columns, reader.decimal, tuple(reader.options.missing_values))
