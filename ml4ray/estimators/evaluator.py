@@ -1,51 +1,38 @@
 """What a worker does with a candidate of a `SearchCV`: fit it on one fold, and score it."""
 
+import math
 import time
 import warnings
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import joblib
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags, resample
+from sklearn.utils import get_tags
 
-from ml4ray.estimators.pipelines import (
-    RowFilter,
-    Sample,
-    fit_whole,
-    is_plain_pipeline,
-    learn,
-    through,
-)
-from ml4ray.estimators.scoring import best_threshold, label_score
+from ml4ray.estimators import failures, folds
+from ml4ray.estimators.arguments import ErrorScore
+from ml4ray.estimators.decisions import Cuts, flagging, probabilities, scores_labels
+from ml4ray.estimators.pipelines import RowFilter, fit_whole, for_last_step, is_plain_pipeline
+from ml4ray.estimators.routing import routing_enabled
+from ml4ray.estimators.sample import Sample, Split
+from ml4ray.estimators.scoring import Decide, Scoring, is_standard
+from ml4ray.estimators.stages import Stage, StageCache
 from ml4ray.models.checkpoints import fit_watched, on_one_thread
 from ml4ray.search.bars import is_behind
 from ml4ray.search.records import Fit, Score
 
-Split = tuple[np.ndarray, np.ndarray]
-CACHED_BYTES = 2**29
+View = tuple[Any, Sample]  # a fitted model, and rows as it takes them
 
 
 class _Pruned(Exception):
     pass
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A fold's two sides, after the fitted `steps`."""
-
-    train: Sample
-    val: Sample
-    steps: tuple[tuple[str, Any], ...] = ()
-
-    @property
-    def size(self) -> int:
-        return sum(8 * int(getattr(side.X, "size", len(side))) for side in (self.train, self.val))
 
 
 @dataclass
@@ -55,26 +42,54 @@ class EstimatorEvaluator:
     estimator: Any
     sample: Sample
     splits: dict[str, Sequence[Split]]  # by study
-    scorers: dict[str, Any]
-    target: str  # the scorer that the search maximises
+    scoring: Scoring
     validation: Sample | None = None  # scores each split in place of its own second side
     resource: str = "n_samples"
     seed: int | None = None
     train_scores: bool = False
-    _stages: OrderedDict[Hashable, Stage] = field(default_factory=OrderedDict)
+    tune_threshold: bool = False
+    error_score: ErrorScore = math.nan
+    config: dict[str, Any] = field(default_factory=dict)  # scikit-learn's, on the driver
+    _stages: StageCache = field(default_factory=StageCache)
 
     def load(self, study: str) -> None:
         pass
 
     def evaluate(self, fit: Fit, seconds: float) -> Score:
+        try:
+            with config_context(**self.config):
+                return self._evaluate(fit)
+        except MemoryError:
+            raise
+        except Exception as error:
+            if failures.is_fatal(error, self.error_score):
+                return failures.fatal_score(error)
+            if not failures.stands_in(self.error_score):
+                raise
+            return Score("ok", float(self.error_score), {"error": failures.describe(error)})
+
+    def configured(self, params: dict[str, Any], resources: int | None = None) -> Any:
+        if resources is not None and self.resource != "n_samples":
+            params = {**params, self.resource: resources}
+        return clone(self.estimator).set_params(**clone(params, safe=False))
+
+    def threshold(self, params: dict[str, Any], splits: Sequence[Split], model: Any) -> float:
+        """Choose the cut on out-of-fold predictions. A user's scorer is shown `model`."""
+        proba = []
+        for train, val in splits:
+            estimator = self.configured(params)
+            columns = _kernel_columns(estimator, train)
+            fit_whole(estimator, self.sample.take(train, columns))
+            proba.append(probabilities(estimator, self.sample.take(val, columns).X))
+        unseen = self.sample.take(np.concatenate([val for _, val in splits]))
+        return Cuts(self.scoring, model, unseen, np.concatenate(proba)).best()
+
+    def _evaluate(self, fit: Fit) -> Score:
         terms = fit.terms or {}
         estimator = self.configured(fit.params, terms.get("resources"))
         start = time.perf_counter()
-        share = (
-            terms["resources"] / len(self.sample)
-            if "resources" in terms and self.resource == "n_samples"
-            else None
-        )
+        by_rows = "resources" in terms and self.resource == "n_samples"
+        share = terms["resources"] / len(self.sample) if by_rows else None
         raw, stage, model = self._prepare(estimator, fit, share)
         on_one_thread(model)
         detail: dict[str, Any] = {}
@@ -82,88 +97,49 @@ class EstimatorEvaluator:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", ConvergenceWarning)
                 last_step = self._fit(model, stage, terms.get("bar"), detail)
-            detail["unconverged"] = bool(caught)
+            detail["unconverged"] = any(issubclass(w.category, ConvergenceWarning) for w in caught)
         except _Pruned:
             return Score("pruned", detail["curve"][-1][1], detail)
-        fitted = time.perf_counter()
-        scores = self._scores(model, stage.steps, stage.val, raw.val)
+        detail["fit_time"] = time.perf_counter() - start
+        whole = Pipeline([*stage.steps, (estimator.steps[-1][0], model)]) if stage.steps else model
+        cut = None
+        if "threshold_splits" in terms and hasattr(model, "predict_proba"):
+            cut = detail["threshold"] = self.threshold(fit.params, terms["threshold_splits"], whole)
+        start = time.perf_counter()
+        value = self._score("test", (model, stage.val), (whole, raw.val), cut, detail)
+        detail["score_time"] = time.perf_counter() - start
         if last_step:
-            detail["curve"].append((last_step, scores[self.target]))
-        detail |= {
-            "fit_time": fitted - start,
-            "score_time": time.perf_counter() - fitted,
-            "test": scores,
-        }
+            detail["curve"].append((last_step, value))
         if self.train_scores:
-            detail["train"] = self._scores(model, stage.steps, stage.train, raw.train)
-        if "threshold_splits" in terms:
-            detail["threshold"] = cut = self.threshold(fit.params, terms["threshold_splits"])
-            if getattr(scorer := self.scorers[self.target], "_response_method", None) == "predict":
-                labels = model.classes_[(model.predict_proba(stage.val.X)[:, 1] >= cut).astype(int)]
-                scores[self.target] = float(label_score(scorer)(stage.val.y, labels))
-        return Score("ok", scores[self.target], detail)
-
-    def configured(self, params: dict[str, Any], resources: int | None = None) -> Any:
-        if resources is not None and self.resource != "n_samples":
-            params = {**params, self.resource: resources}
-        return clone(self.estimator).set_params(**clone(params, safe=False))
-
-    def threshold(self, params: dict[str, Any], splits: Sequence[Split]) -> float:
-        """Choose the cut on out-of-fold predictions."""
-        y, proba = [], []
-        for train, val in splits:
-            model, unseen = (
-                fit_whole(self.configured(params), self.sample.take(train)),
-                self.sample.take(val),
-            )
-            y.append(unseen.y)
-            proba.append(model.predict_proba(unseen.X)[:, 1])
-        return best_threshold(np.concatenate(y), np.concatenate(proba), self.scorers[self.target])
+            self._score("train", (model, stage.train), (whole, raw.train), cut, detail)
+        return Score("ok", value, detail)
 
     def _prepare(self, estimator: Any, fit: Fit, share: float | None) -> tuple[Stage, Stage, Any]:
         """Return the fold before and after its preprocessing, and the model to fit."""
         key: tuple[Any, ...] = fit.study, fit.key.fold, share
-        raw = stage = self._cached(
-            key, lambda: self._split(estimator, *self.splits[fit.study][fit.key.fold], share)
-        )
+        split = self.splits[fit.study][fit.key.fold]
+        raw = stage = self._stages.get(key, partial(self._split, estimator, split, share))
         if not is_plain_pipeline(estimator) or "steps" in fit.params:
             return raw, stage, estimator
-        for name, step in estimator.steps[:-1]:
+        for name, _ in estimator.steps[:-1]:
             own = {k: v for k, v in fit.params.items() if k.split("__")[0] == name}
-            resources = self.resource.split("__")[0] == name and fit.terms["resources"]
+            resources = self.resource.split("__")[0] == name and (fit.terms or {}).get("resources")
             key = (*key, joblib.hash(own) if own else None, resources)
-            stage = self._cached(key, lambda: _advance(stage, name, step))  # noqa: B023
-        name, model = estimator.steps[-1]
-        train = replace(stage.train, params=stage.train.params_of(name, last=True))
-        return raw, replace(stage, train=train), model
+            stage = self._stages.get(key, partial(stage.after, estimator, name))
+        stage = replace(stage, train=for_last_step(estimator, stage.train))
+        return raw, stage, estimator.steps[-1][1]
 
-    def _split(
-        self, estimator: Any, train: np.ndarray, val: np.ndarray, share: float | None
-    ) -> Stage:
+    @cached_property
+    def _classes(self) -> np.ndarray | None:
+        return folds.class_codes(self.estimator, self.sample.y)
+
+    def _split(self, estimator: Any, split: Split, share: float | None) -> Stage:
+        train, val = split
         if share is not None:
-            train, val = (
-                resample(
-                    rows, replace=False, random_state=self.seed, n_samples=int(share * len(rows))
-                )
-                if len(rows)
-                else rows
-                for rows in (train, val)
-            )
-        columns = train if get_tags(estimator).input_tags.pairwise else None
+            train, val = (folds.subsample(rows, share, self.seed, self._classes) for rows in split)
+        columns = _kernel_columns(estimator, train)
         unseen = self.sample.take(val, columns) if self.validation is None else self.validation
         return Stage(self.sample.take(train, columns), unseen)
-
-    def _cached(self, key: Hashable, build: Callable[[], Stage]) -> Stage:
-        if key not in self._stages:
-            self._stages[key] = stage = build()
-            for X in (stage.train.X, stage.val.X):
-                if isinstance(X, np.ndarray):
-                    X.flags.writeable = False  # so that a step that works in place takes a copy
-            while sum(each.size for each in self._stages.values()) > max(CACHED_BYTES, stage.size):
-                self._stages.popitem(last=False)
-        self._stages.move_to_end(key)
-        stage = self._stages[key]
-        return replace(stage, train=_own(stage.train), val=_own(stage.val))
 
     def _fit(
         self, model: Any, stage: Stage, bar: dict[int, float] | None, detail: dict[str, Any]
@@ -174,42 +150,60 @@ class EstimatorEvaluator:
         detail["curve"] = []
 
         def look(step: int, so_far: Any) -> None:
-            score = _score(self.scorers[self.target], so_far, stage.val)
-            detail["curve"].append((step, score))
+            decide = self._decisions(so_far, stage.val, None)
+            detail["curve"].append((step, self.scoring.value(so_far, stage.val, decide)))
             if is_behind(detail["curve"], bar):
                 raise _Pruned
 
-        return fit_watched(model, stage.train.X, stage.train.y, stage.train.params, look)
+        return fit_watched(model, stage.train.for_fit, look)
 
-    def _scores(
-        self, model: Any, steps: Sequence[tuple[str, Any]], prepared: Sample, raw: Sample
-    ) -> dict[str, float]:
-        # A user's function may look into the pipeline, so it gets it whole, if it drops no rows.
-        whole = steps and not any(isinstance(step, RowFilter) for _, step in steps)
-        return {
-            name: _score(scorer, Pipeline([*steps, (self.estimator.steps[-1][0], model)]), raw)
-            if whole and not is_standard(scorer)
-            else _score(scorer, model, prepared)
-            for name, scorer in self.scorers.items()
+    def _decisions(self, model: Any, sample: Sample, cut: float | None) -> Decide | None:
+        """Return the decisions at `cut`, or else at the model's own best cuts if those count."""
+        main = self.scoring.scorers[self.scoring.main]
+        if not (self.tune_threshold and scores_labels(main) and hasattr(model, "predict_proba")):
+            return None
+        proba = probabilities(model, sample.X)
+        if cut is not None:
+            return flagging(proba, proba >= cut)
+        cuts = Cuts(self.scoring, model, sample, proba)
+        return cuts.cross_fitted() if cuts.matter else None
+
+    def _score(
+        self, side: str, last: View, whole: View, cut: float | None, detail: dict[str, Any]
+    ) -> float:
+        """Put one side's scores in `detail`, and return the one to maximise.
+
+        `last` is the pipeline's last step with the prepared rows, which is quicker to score.
+        """
+        scoring, scores = self.scoring, detail.setdefault(side, {})
+        filters = any(isinstance(step, RowFilter) for _, step in getattr(whole[0], "steps", ()))
+        views = {
+            name: whole if not filters and _needs_pipeline(scorer) else last
+            for name, scorer in scoring.scorers.items()
         }
+        decide = self._decisions(*views[scoring.main], cut)
+        value = math.nan
+        for name, (model, sample) in views.items():
+            try:
+                own = scoring.scores(name, model, sample, decide)
+            except Exception as error:
+                fails = (side, name) == ("test", scoring.main)
+                if failures.is_fatal(error, self.error_score) or (
+                    fails and not failures.stands_in(self.error_score)
+                ):
+                    raise
+                detail["error"] = failures.describe(error)
+                value = float(self.error_score) if fails else value
+            else:
+                scores |= own
+                value = own[scoring.target(own)] if name == scoring.main else value
+        return value
 
 
-def _own(sample: Sample) -> Sample:
-    """Copy a frame or a sparse matrix, which cannot be made read-only."""
-    return sample if isinstance(sample.X, np.ndarray) else replace(sample, X=sample.X.copy())
+def _needs_pipeline(scorer: Any) -> bool:
+    """A user's function may look into the steps, and `Pipeline.score` may route to them."""
+    return not is_standard(scorer) or (routing_enabled() and not hasattr(scorer, "_score_func"))
 
 
-def _advance(stage: Stage, name: str, step: Any) -> Stage:
-    train = learn(name, step, stage.train)
-    return Stage(train, through(step, stage.val), (*stage.steps, (name, step)))
-
-
-def is_standard(scorer: Any) -> bool:
-    return type(scorer).__module__.startswith("sklearn.")
-
-
-def _score(scorer: Any, model: Any, sample: Sample) -> float:
-    weighs = is_standard(scorer) and scorer._accept_sample_weight()
-    weights = sample.params.get("sample_weight") if weighs else None
-    options = {} if weights is None else {"sample_weight": weights}
-    return float(scorer(model, sample.X, *([] if sample.y is None else [sample.y]), **options))
+def _kernel_columns(estimator: Any, train: np.ndarray) -> np.ndarray | None:
+    return train if get_tags(estimator).input_tags.pairwise else None

@@ -9,11 +9,13 @@ from typing import Any
 
 import ray
 
+from ml4ray.estimators.failures import raise_fatal
 from ml4ray.estimators.plans import EstimatorPlan
 from ml4ray.runs.journal import Journal
 from ml4ray.runtime.budget_actor import Limits
 from ml4ray.runtime.driver import Search
 from ml4ray.runtime.fit_task import Evaluator
+from ml4ray.runtime.nodes import Capacity
 from ml4ray.runtime.session import keep_ray
 from ml4ray.runtime.study_actor import Update
 from ml4ray.search.records import Outcome, Result, TrialRecord
@@ -31,7 +33,7 @@ class Execution:
     """One `fit`'s use of the cluster."""
 
     timeout: float | None
-    max_cpus: int | None
+    max_cpus: int | None  # -1 is all of the cluster's, -2 all but one, and so on
     journal: Journal | None
     results: list[Result] = field(default_factory=list)
 
@@ -53,11 +55,16 @@ class Execution:
         monitor = _Monitor(self.results, on_trial, logged, timed)
         with Search(
             [plan.name for plan in plans],
-            Limits(deadline, self.max_cpus),
+            Limits(deadline, self._most_cpus()),
             _spares.setdefault(job, {}),
         ) as search:
             search.put(evaluator)
             return search.run(plans, list(self.results), monitor)
+
+    def _most_cpus(self) -> int | None:
+        if self.max_cpus is None or self.max_cpus > 0:
+            return self.max_cpus
+        return None if self.max_cpus == -1 else max(1, Capacity.now().cpus + 1 + self.max_cpus)
 
 
 @dataclass
@@ -69,6 +76,8 @@ class _Monitor:
     seen: set[tuple[str, int]] = field(default_factory=set)
 
     def update(self, study: str, update: Update) -> None:
+        for result in update.results:
+            raise_fatal(result.score)
         self.results += update.results
         if self.logged:
             self.logged.update(study, update)

@@ -1,37 +1,41 @@
 """Folds, frozen and checked before any fit."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn import model_selection
 from sklearn.base import is_classifier
-from sklearn.utils import _safe_indexing
+from sklearn.utils import resample
 from sklearn.utils.multiclass import type_of_target
 
 from ml4ray.errors import InputError
-from ml4ray.estimators.evaluator import Split
-from ml4ray.estimators.pipelines import Sample
+from ml4ray.estimators.sample import Sample, Split
 
 _ORDINARY = ("KFold", "StratifiedKFold", "ShuffleSplit", "StratifiedShuffleSplit")
+_ONE_LABEL = ("binary", "multiclass")
 
 
 def freeze(
-    cv: Any, estimator: Any, sample: Sample, groups: Any, rows: np.ndarray | None = None
+    cv: Any,
+    estimator: Any,
+    sample: Sample,
+    groups: Any = None,
+    rows: np.ndarray | None = None,
+    routed: Mapping[str, Any] | None = None,
 ) -> list[Split]:
-    """Split the sample, or only its `rows`, and return positions in the whole sample."""
+    """Split the sample, or only its `rows`, and return positions in the whole sample.
+
+    The splitter gets `groups`, and the arguments in `routed`.
+    """
+    sample = Sample(sample.X, sample.y, {"groups": groups, **(routed or {})})
     if rows is not None:
-        inner = freeze(
-            cv,
-            estimator,
-            sample.take(rows),
-            None if groups is None else _safe_indexing(groups, rows),
-        )
-        return [(rows[train], rows[val]) for train, val in inner]
+        part = sample.take(rows)
+        return [(rows[a], rows[b]) for a, b in freeze(cv, estimator, part, routed=part.params)]
     splitter = model_selection.check_cv(cv, sample.y, classifier=is_classifier(estimator))
     try:
-        splits = [
-            (_positions(a), _positions(b)) for a, b in splitter.split(sample.X, sample.y, groups)
-        ]
+        sides = splitter.split(sample.X, sample.y, **sample.params)
+        splits = [(_positions(a), _positions(b)) for a, b in sides]
     except ValueError as error:
         raise InputError(str(error)) from None
     if not splits:
@@ -44,6 +48,35 @@ def _positions(rows: Any) -> np.ndarray:
     return np.flatnonzero(rows) if rows.dtype == bool else rows
 
 
+def subsample(
+    rows: np.ndarray, share: float, seed: int | None, labels: np.ndarray | None
+) -> np.ndarray:
+    """Draw a share of the rows as scikit-learn's halving searches do, but lose no class.
+
+    `labels` holds the class of every row of the whole sample. A class that the draw missed gets
+    one row, in place of a row whose class has others.
+    """
+    if not len(rows):
+        return rows
+    size = max(1, int(share * len(rows)))
+    drawn = resample(rows, replace=False, random_state=seed, n_samples=size)
+    if labels is None:
+        return drawn
+    present, firsts = np.unique(labels[drawn], return_index=True)
+    others = resample(rows, replace=False, random_state=seed)
+    others = others[~np.isin(labels[others], present)]
+    added = others[np.unique(labels[others], return_index=True)[1]]
+    spare = np.delete(np.arange(size), firsts)[::-1]
+    return np.concatenate([np.delete(drawn, spare[: len(added)]), added])
+
+
+def class_codes(estimator: Any, y: Any) -> np.ndarray | None:
+    """Number each row's class, if the estimator is a classifier of one label a row."""
+    if not is_classifier(estimator) or y is None or type_of_target(y) not in _ONE_LABEL:
+        return None
+    return np.unique(np.ravel(y), return_inverse=True)[1]
+
+
 def yields_to_validation(cv: Any) -> bool:
     """Whether a given validation set scores the candidates in place of these folds."""
     if isinstance(cv, ForwardSplit | model_selection.TimeSeriesSplit):
@@ -52,7 +85,7 @@ def yields_to_validation(cv: Any) -> bool:
 
 
 def check_classes(splits: list[Split], y: Any) -> None:
-    if type_of_target(y) not in ("binary", "multiclass"):
+    if type_of_target(y) not in _ONE_LABEL:
         return
     y = np.asarray(y)
     for number, sides in enumerate(splits, start=1):
@@ -69,6 +102,8 @@ class ForwardSplit(model_selection.TimeSeriesSplit):
 
     `gap`, `max_train_size` and `test_size` count distinct times.
     """
+
+    __metadata_request__split = {"groups": True}
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Any:
         times, rank = np.unique(

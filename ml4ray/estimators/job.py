@@ -3,22 +3,29 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state, get_tags
 
 from ml4ray.errors import InputError
 from ml4ray.estimators import folds
+from ml4ray.estimators.arguments import Arguments
+from ml4ray.estimators.decisions import is_binary
 from ml4ray.estimators.evaluator import EstimatorEvaluator
-from ml4ray.estimators.pipelines import Sample, is_plain_pipeline
+from ml4ray.estimators.failures import stands_in
+from ml4ray.estimators.pipelines import is_plain_pipeline
 from ml4ray.estimators.plans import EstimatorPlan, pruning_of, strategy_settings
-from ml4ray.estimators.scoring import make_scorers
-from ml4ray.estimators.space import UserSpace
+from ml4ray.estimators.routing import Router
+from ml4ray.estimators.sample import Sample, Split
+from ml4ray.estimators.scoring import Scoring
+from ml4ray.estimators.space import UserSpace, check_names
 from ml4ray.runs.question import Question, digest
 
 MAIN = "SearchCV"
@@ -26,10 +33,11 @@ MAIN = "SearchCV"
 
 @dataclass(frozen=True)
 class Job:
+    arguments: Arguments
     plans: list[EstimatorPlan]  # the search on all rows, then one per outer fold
     evaluator: EstimatorEvaluator
-    outer: list[folds.Split]
-    inner: list[folds.Split]  # of all rows, also where a validation set scores in their place
+    outer: list[Split]
+    inner: list[Split]  # of all rows, unless a validation set scores in their place
 
     @classmethod
     def of(
@@ -40,37 +48,32 @@ class Job:
         validation: Sample | None,
         log: Callable[[str], None],
     ) -> "Job":
-        estimator = search.estimator
-        settings = strategy_settings(search.strategy, search.strategy_params)
-        space = UserSpace.of(search.space, estimator)
-        if search.n_trials is not None and search.n_trials < 1:
-            raise InputError(f"n_trials must be at least 1; got {search.n_trials}.")
+        """Check a `SearchCV` against its rows, whose `params` are yet to be routed."""
+        estimator, arguments = search.estimator, Arguments.of(search)
+        settings = strategy_settings(arguments.strategy, search.strategy_params)
+        space = UserSpace.of(arguments.space, estimator)
+        resource = getattr(settings, "resource", "n_samples")
+        if resource != "n_samples":
+            for grid in space.grids:
+                check_names({**grid, resource: None}, estimator)
         _check_values(sample, estimator, space)
-        scorers = make_scorers(search.scoring, estimator, sample.y, log)
-        target = (
-            search.refit
-            if isinstance(search.refit, str) and len(scorers) > 1
-            else next(iter(scorers))
-        )
-        if target not in scorers or (search.refit is True and len(scorers) > 1):
-            raise InputError(
-                f"With several scorers, refit must name one of {list(scorers)}, or be False."
-            )
+        scoring = Scoring.of(search.scoring, search.refit, estimator, sample.y, log)
+        scoring.target(scoring.scorers)  # raises if refit names none of several
+        router = Router(search, scoring.scorers)
+        sample, for_splitter = router.for_fit(sample, groups)
+        validation = None if validation is None else router.for_scoring(validation)
+        freeze = partial(folds.freeze, estimator=estimator, sample=sample, routed=for_splitter)
 
-        outer = (
-            []
-            if search.outer_cv is None
-            else folds.freeze(search.outer_cv, estimator, sample, groups)
-        )
+        outer = [] if search.outer_cv is None else freeze(search.outer_cv)
         if outer or not folds.yields_to_validation(search.cv):
             validation = None
+        if validation and not validation.score_params and sample.score_params:
+            log("validation_data has no weights, so candidates are scored without any.")
         everything = np.arange(len(sample))
-        inner = [] if validation else folds.freeze(search.cv, estimator, sample, groups)
+        inner = [] if validation else freeze(search.cv)
         splits: dict[str, Any] = {MAIN: inner or [(everything, everything[:0])]}
         for number, split in enumerate(outer):
-            splits[f"{MAIN} inner {number}"] = folds.freeze(
-                search.cv, estimator, sample, groups, split[0]
-            )
+            splits[f"{MAIN} inner {number}"] = freeze(search.cv, rows=split[0])
             splits[f"{MAIN} outer {number}"] = [split]
 
         state = search.random_state
@@ -83,11 +86,11 @@ class Job:
         plans = [
             EstimatorPlan.of(
                 name,
-                search.strategy,
+                arguments.strategy,
                 settings,
                 space,
                 pruning_of(settings, estimator, space, len(own)),
-                trials=search.n_trials,
+                trials=arguments.trials,
                 seed=seed,
                 folds=len(own),
                 rows=len(sample),
@@ -96,23 +99,24 @@ class Job:
             for name, own in splits.items()
             if " outer " not in name
         ]
-        resource = getattr(settings, "resource", "n_samples")
         evaluator = EstimatorEvaluator(
             clone(estimator),
             sample,
             splits,
-            scorers,
-            target,
+            scoring,
             validation,
             resource,
             seed,
-            search.return_train_score,
+            train_scores=search.return_train_score,
+            tune_threshold=search.tune_threshold and is_binary(estimator, sample.y),
+            error_score=arguments.error_score,
+            config=get_config(),
         )
-        return cls(plans, evaluator, outer, inner)
+        return cls(arguments, plans, evaluator, outer, inner)
 
     def question(self, timeout: float | None) -> Question:
         evaluator, plan = self.evaluator, self.plans[0]
-        sample, validation = evaluator.sample, evaluator.validation
+        sample, validation, scoring = evaluator.sample, evaluator.validation, evaluator.scoring
         fixed = {
             "the data": joblib.hash(
                 [sample.X, sample.y, validation and (validation.X, validation.y)]
@@ -122,12 +126,22 @@ class Job:
             "the estimator": digest(_described(evaluator.estimator)),
             "the space": digest(_described([plan.space.grids, list(plan.resources)])),
             "the scoring": digest(
-                _described([evaluator.scorers, evaluator.target, evaluator.train_scores])
+                _described([scoring.scorers, scoring.main, evaluator.train_scores])
             ),
             "the candidates": digest(_described(list(plan.candidates))),
             "strategy_params": plan.settings.model_dump(),
             "random_state": plan.seed,
         }
+        routed = [side.score_params for side in (sample, validation) if side and side.score_params]
+        output, error_score = evaluator.config["transform_output"], evaluator.error_score
+        optional = {
+            "the scorers' arguments": routed and digest(_described(routed)),
+            "refit": scoring.refit not in (True, False, scoring.main) and scoring.refit,
+            "tune_threshold": evaluator.tune_threshold,
+            "error_score": stands_in(error_score) and str(error_score),
+            "transform_output": output != "default" and output,
+        }
+        fixed |= {name: value for name, value in optional.items() if value}
         if plan.candidates:  # they are drawn all at once, so more trials are other trials
             return Question({"n_trials": plan.trials} | fixed, {"timeout": timeout})
         return Question(fixed, {"n_trials": plan.trials, "timeout": timeout})
@@ -156,6 +170,8 @@ def _check_values(sample: Sample, estimator: Any, space: UserSpace) -> None:
         y = np.asarray(sample.y)
         if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
             raise InputError("Input y contains NaN or infinity. Drop the rows without a target.")
+    if get_config()["assume_finite"]:
+        return
     numbers = sample.X.select_dtypes("number") if isinstance(sample.X, pd.DataFrame) else sample.X
     values = (
         numbers.to_numpy("float64", na_value=np.nan)

@@ -1,40 +1,14 @@
 """Pipelines whose steps may drop rows, and fitting a pipeline's steps one at a time."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _check_method_params
 
-
-@dataclass(frozen=True)
-class Sample:
-    """Rows with their targets, and the arguments of `fit`, some of which hold a value per row."""
-
-    X: Any
-    y: Any
-    params: dict[str, Any] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return self.X.shape[0] if hasattr(self.X, "shape") else len(self.X)
-
-    def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> "Sample":
-        """Select rows. `columns` are for a precomputed kernel."""
-        X = _safe_indexing(self.X, rows) if columns is None else self.X[np.ix_(rows, columns)]
-        params = _check_method_params(self.X, self.params, indices=rows)
-        return Sample(X, None if self.y is None else _safe_indexing(self.y, rows), params)
-
-    def params_of(self, step: str, *, last: bool) -> dict[str, Any]:
-        """Return `step__name` arguments, and for a pipeline's last step those with no prefix."""
-        prefix = f"{step}__"
-        return {
-            k.removeprefix(prefix): v
-            for k, v in self.params.items()
-            if k.startswith(prefix) or (last and "__" not in k)
-        }
+from ml4ray.estimators.routing import step_arguments
+from ml4ray.estimators.sample import Sample, writable
 
 
 class RowFilter(TransformerMixin, BaseEstimator):
@@ -52,31 +26,44 @@ def is_skipped(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-def learn(name: str, step: Any, sample: Sample) -> Sample:
-    """Fit one step, and return the sample after it."""
-    if is_skipped(step):
+def learn(pipeline: Pipeline, name: str, sample: Sample) -> Sample:
+    """Fit one of a pipeline's first steps, and return the sample after it."""
+    if is_skipped(step := pipeline.named_steps[name]):
         return sample
-    params = sample.params_of(name, last=False)
-    if isinstance(step, RowFilter) or not hasattr(step, "fit_transform"):
-        return through(step.fit(sample.X, sample.y, **params), sample)
-    return replace(sample, X=step.fit_transform(sample.X, sample.y, **params))
+    X, y, params = sample.for_fit()
+    method = "fit_transform" if hasattr(step, "fit_transform") else "fit"
+    own = step_arguments(pipeline, name, method, params)
+    if isinstance(step, RowFilter):
+        return through(step.fit(X, y, **own), sample)
+    if method == "fit_transform":
+        return replace(sample, X=step.fit_transform(X, y, **own))
+    step.fit(X, y, **own)
+    own = step_arguments(pipeline, name, "transform", params)
+    return replace(sample, X=step.transform(X, **own))
 
 
 def through(step: Any, sample: Sample) -> Sample:
     """Return the sample after a fitted step. A dropped row takes its target with it."""
     if isinstance(step, RowFilter):
         return sample.take(np.flatnonzero(step.keep(sample.X)))
-    return sample if is_skipped(step) else replace(sample, X=step.transform(sample.X))
+    return sample if is_skipped(step) else replace(sample, X=step.transform(writable(sample.X)))
+
+
+def for_last_step(pipeline: Pipeline, sample: Sample) -> Sample:
+    """Return the sample with only those arguments of `fit` that are the last step's."""
+    name = pipeline.steps[-1][0]
+    return replace(sample, params=step_arguments(pipeline, name, "fit", sample.params))
 
 
 def fit_whole(estimator: Any, sample: Sample) -> Any:
-    """Fit any estimator. A pipeline honours its row filters, and weighs its last step."""
+    """Fit any estimator on a copy of the sample. A pipeline honours its row filters."""
     if not is_plain_pipeline(estimator):
-        return estimator.fit(sample.X, *([] if sample.y is None else [sample.y]), **sample.params)
-    for name, step in estimator.steps[:-1]:
-        sample = learn(name, step, sample)
-    name, model = estimator.steps[-1]
-    fit_whole(model, replace(sample, params=sample.params_of(name, last=True)))
+        X, y, params = sample.for_fit()
+        estimator.fit(X, *([] if y is None else [y]), **params)
+        return estimator
+    for name, _ in estimator.steps[:-1]:
+        sample = learn(estimator, name, sample)
+    fit_whole(estimator.steps[-1][1], for_last_step(estimator, sample))
     return estimator
 
 

@@ -19,6 +19,7 @@ def cv_results(
     scorers: Sequence[str],
     *,
     train: bool,
+    error_score: float,
 ) -> dict[str, Any]:
     """Only a trial that finished every fold has a mean, so no other can rank first."""
     trials = outcome.trials
@@ -55,7 +56,10 @@ def cv_results(
     for scorer in scorers:
         for side in ("test", "train")[: 1 + train]:
             scores = np.array(
-                [[detail.get(side, {}).get(scorer, np.nan) for detail in row] for row in grid]
+                [
+                    [fit.get(side, {}).get(scorer, error_score) if fit else np.nan for fit in row]
+                    for row in grid
+                ]
             )
             table |= {f"split{fold}_{side}_{scorer}": scores[:, fold] for fold in range(plan.folds)}
             table |= {
@@ -65,6 +69,12 @@ def cv_results(
         means = np.nan_to_num(table[f"mean_test_{scorer}"], nan=-np.inf)
         table[f"rank_test_{scorer}"] = rankdata(-means, method="min").astype(np.int32)
     return table
+
+
+def score_names(results: Iterable[Result], scorers: Sequence[str]) -> list[str]:
+    """Return the scorers' names, or the keys of the dict that a single scorer returned."""
+    returned = {name: None for result in results for name in result.score.detail.get("test", ())}
+    return list(returned if len(scorers) == 1 and returned else scorers)
 
 
 def best_index(outcome: Outcome) -> int:
@@ -88,5 +98,8 @@ def best_index(outcome: Outcome) -> int:
 
 
 def failure_summary(outcome: Outcome) -> str:
-    errors = Counter(trial.error for trial in outcome.trials if trial.state == "failed")
-    return " ".join(f"{count} said: {error}" for error, count in errors.most_common(3))
+    return commonest(trial.error for trial in outcome.trials if trial.state == "failed")
+
+
+def commonest(errors: Iterable[str | None]) -> str:
+    return " ".join(f"{count} said: {error}" for error, count in Counter(errors).most_common(3))

@@ -1,6 +1,7 @@
-"""Scorers by name, and the decision threshold."""
+"""A search's scorers, and the score that it maximises."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.multiclass import type_of_target
 
 from ml4ray.errors import InputError, unknown
+from ml4ray.estimators.sample import Sample
 
+Decide = Callable[[Any, Any], Any]  # from a model and X to what a scorer gets as its model
 _ALIASES = {
     "mse": "neg_mean_squared_error",
     "rmse": "neg_root_mean_squared_error",
@@ -18,22 +21,73 @@ _ALIASES = {
     "pr_auc": "average_precision",
 }
 _ABOUT_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
-MAX_CUTS = 200
 
 
-def make_scorers(
-    scoring: Any, estimator: Any, y: Any, log: Callable[[str], None]
-) -> dict[str, Any]:
-    """Return the scorers by name. A single one is called "score"."""
-    if isinstance(scoring, list | tuple | set):
-        scoring = {name: name for name in sorted(scoring)}
-    named = scoring if isinstance(scoring, Mapping) else {"score": scoring}
-    return {
-        name: _named(scorer, estimator, y, log)
-        if isinstance(scorer, str)
-        else metrics.check_scoring(estimator, scorer)
-        for name, scorer in named.items()
-    }
+class NoTargetError(InputError):
+    """There are several scores, and `refit` names none of them."""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A search's scorers. Each gives one score, or a dict of scores."""
+
+    scorers: dict[str, Any]  # by name; a single one is called "score"
+    refit: bool | str  # the name of the score to maximise, or whether one must be named
+
+    @classmethod
+    def of(
+        cls, scoring: Any, refit: Any, estimator: Any, y: Any, log: Callable[[str], None]
+    ) -> "Scoring":
+        """Build the scorers from `SearchCV`'s arguments. `log` hears of a renamed metric."""
+        if isinstance(scoring, list | tuple | set):
+            scoring = {name: name for name in sorted(scoring)}
+        named = scoring if isinstance(scoring, Mapping) else {"score": scoring}
+        if not named:
+            raise InputError(f"scoring must name at least one metric; got {scoring!r}.")
+        scorers = {
+            name: _named(scorer, estimator, y, log)
+            if isinstance(scorer, str)
+            else metrics.check_scoring(estimator, scorer)
+            for name, scorer in named.items()
+        }
+        return cls(
+            scorers, refit if isinstance(refit, str) else bool(refit) and not callable(refit)
+        )
+
+    @property
+    def main(self) -> str:
+        """The name of the scorer that gives the score to maximise."""
+        return self.target(self.scorers)
+
+    def target(self, names: Collection[str]) -> str:
+        """Return which of the named scores the search maximises."""
+        if isinstance(self.refit, str) and self.refit in names:
+            return self.refit
+        if self.refit and len(names) > 1:
+            raise NoTargetError(
+                f"With several scores, refit must name one of {list(names)}, or be False."
+            )
+        return next(iter(names))
+
+    def scores(
+        self, name: str, model: Any, sample: Sample, decide: Decide | None = None
+    ) -> dict[str, float]:
+        """Call one scorer on a copy of the sample. `decide` stands in for the model on that X."""
+        X, y, params = sample.for_scorer(name)
+        model = decide(model, X) if decide else model
+        found = self.scorers[name](model, X, *([] if y is None else [y]), **params)
+        named = found if isinstance(found, Mapping) else {name: found}
+        return {key: float(value) for key, value in named.items()}
+
+    def value(self, model: Any, sample: Sample, decide: Decide | None = None) -> float:
+        """Return only the score to maximise."""
+        scores = self.scores(self.main, model, sample, decide)
+        return scores[self.target(scores)]
+
+
+def is_standard(scorer: Any) -> bool:
+    """Whether a scorer is scikit-learn's own, and so only asks the model for predictions."""
+    return type(scorer).__module__.startswith("sklearn.")
 
 
 def _named(name: str, estimator: Any, y: Any, log: Callable[[str], None]) -> Any:
@@ -53,24 +107,3 @@ def _named(name: str, estimator: Any, y: Any, log: Callable[[str], None]) -> Any
         log(f"There are several classes, so {name} is scored as {weighted}.")
         return metrics.get_scorer(weighted)
     return scorer
-
-
-def threshold_obstacle(estimator: Any, y: Any) -> str | None:
-    """Say why a decision threshold cannot be tuned, if it cannot."""
-    if not is_classifier(estimator) or type_of_target(y) != "binary":
-        return "the problem is not binary"
-    return None if hasattr(estimator, "predict_proba") else "the model gives no probabilities"
-
-
-def label_score(scorer: Any) -> Callable[..., float]:
-    """Return the scorer's own metric if it scores labels, and else balanced accuracy."""
-    if getattr(scorer, "_response_method", None) == "predict":
-        return lambda y, labels: scorer._sign * scorer._score_func(y, labels, **scorer._kwargs)
-    return metrics.balanced_accuracy_score
-
-
-def best_threshold(y: np.ndarray, proba: np.ndarray, scorer: Any) -> float:
-    classes, score = np.unique(y), label_score(scorer)
-    cuts = {0.5, *np.quantile(proba, np.linspace(0, 1, MAX_CUTS), method="lower").tolist()}
-    mildest_first = sorted(cuts, key=lambda cut: abs(cut - 0.5))
-    return max(mildest_first, key=lambda cut: score(y, classes[(proba >= cut).astype(int)]))

@@ -1,35 +1,32 @@
-"""The scikit-learn meta-estimator."""
+"""The scikit-learn meta-estimator. Only fitting imports Ray, so a fitted one predicts without."""
 
-import time
-import warnings
-from collections import Counter
-from collections.abc import Callable
-from contextlib import ExitStack
+import math
+from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags, indexable
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ml4ray.estimators import results
-from ml4ray.estimators.execution import ConsoleProgress, Execution
-from ml4ray.estimators.job import MAIN, Job
-from ml4ray.estimators.pipelines import Sample, fit_whole
-from ml4ray.estimators.scoring import best_threshold, threshold_obstacle
-from ml4ray.runs import folder
-from ml4ray.runs.journal import Journal
-from ml4ray.search.records import Outcome, TrialRecord
+from ml4ray.errors import InputError
+from ml4ray.estimators.decisions import probabilities, value_at
+from ml4ray.estimators.routing import Router, routing_enabled
+from ml4ray.estimators.sample import Sample, writable
+from ml4ray.estimators.scoring import Scoring
+
+if TYPE_CHECKING:
+    from ml4ray.estimators.job import Job
+    from ml4ray.runs.journal import Journal
 
 
 def _delegated(name: str) -> Any:
     def method(self: "SearchCV", X: Any) -> Any:
         check_is_fitted(self)
-        return getattr(self.best_estimator_, name)(X)
+        return getattr(self.best_estimator_, name)(writable(X))
 
     method.__name__, method.__doc__ = name, f"Call `{name}` of the refitted best estimator."
     return available_if(_has(name))(method)
@@ -44,21 +41,47 @@ def _has(name: str) -> Callable[["SearchCV"], bool]:
 class SearchCV(MetaEstimatorMixin, BaseEstimator):
     """Search any estimator's parameters on Ray: the connected one, or an embedded one.
 
+    Args:
+        estimator: Any scikit-learn estimator or pipeline.
+        space: A dict, or a list of dicts, from parameter names to lists or distributions.
+            `param_grid` and `param_distributions` are other names for it.
+        strategy: grid, random, optuna, halving_grid or halving_random. By default `param_grid`
+            is searched as a grid, and any other space at random.
+        n_trials: How many candidates to draw. `n_iter` is another name for it.
+        outer_cv: Also repeat the search inside each of these folds, for `nested_scores_`.
+        tune_threshold: Choose a binary cut, and grade each candidate at its own best one.
+        error_score: The score of a fold that fails. NaN fails its trial, and "raise" the search.
+        max_cpus: The most cores to use. `n_jobs` is another cap.
+        run_dir: Where to keep a log, from which an interrupted fit continues.
+
+    docs/estimators.md has the other arguments.
+
     >>> search = SearchCV(SVC(), {"C": [1, 10]}, strategy="grid", cv=5, scoring="f1").fit(X, y)
     >>> search.best_params_, search.predict(X)
-
-    `strategy` is grid, random, optuna, halving_grid or halving_random, and `strategy_params` holds
-    its settings. A fold that fails, or scores NaN, fails its whole trial and the search goes on.
-    With `outer_cv`, the search is also repeated inside each outer fold, for `nested_scores_`.
-    With `run_dir`, an interrupted fit continues from its log. See docs/estimators.md.
     """
+
+    # A search that was pickled without one of these reads it from the class.
+    param_grid: Any = None
+    param_distributions: Any = None
+    n_iter: int | None = None
+    n_jobs: int | None = None
+    pre_dispatch: int | str | None = "2*n_jobs"
+    verbose: int = 0
+    error_score: float | str = math.nan
+    # Whether `groups` is wanted is for the splitter to say.
+    __metadata_request__fit = {"groups": UNUSED}
+
+    best_estimator_: Any
+    scorer_: Any
+    threshold_: float | None
+    _target: str
 
     def __init__(
         self,
         estimator: Any,
-        space: Any,
+        space: Any = None,
         *,
-        strategy: str = "random",
+        strategy: str | None = None,
         n_trials: int | None = None,
         strategy_params: dict[str, Any] | None = None,
         scoring: Any = None,
@@ -74,6 +97,13 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         progress: bool = False,
         progress_callback: Callable[..., None] | None = None,
         log_callback: Callable[[str], None] | None = None,
+        param_grid: Any = None,
+        param_distributions: Any = None,
+        n_iter: int | None = None,
+        n_jobs: int | None = None,
+        pre_dispatch: int | str | None = "2*n_jobs",
+        verbose: int = 0,
+        error_score: float | str = math.nan,
     ) -> None:
         self.estimator = estimator
         self.space = space
@@ -93,6 +123,13 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         self.progress = progress
         self.progress_callback = progress_callback
         self.log_callback = log_callback
+        self.param_grid = param_grid
+        self.param_distributions = param_distributions
+        self.n_iter = n_iter
+        self.n_jobs = n_jobs
+        self.pre_dispatch = pre_dispatch
+        self.verbose = verbose
+        self.error_score = error_score
 
     def fit(
         self,
@@ -100,133 +137,55 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         y: Any = None,
         *,
         groups: Any = None,
-        validation_data: tuple[Any, Any] | None = None,
+        validation_data: tuple[Any, ...] | None = None,
         **params: Any,
     ) -> Self:
-        """Search, then refit the best candidate. `params`, such as sample_weight, go to `fit`."""
+        """Search, then refit the best candidate. `X` and `y` are left as they are.
+
+        Args:
+            X: The rows.
+            y: Their targets.
+            groups: Each row's group, for the splitter.
+            validation_data: `(X, y)` or `(X, y, sample_weight)`, to score on in place of folds.
+                With metadata routing, the third item may be a dict of the scorers' arguments.
+            **params: Such as `sample_weight`. They are passed on as `GridSearchCV` does.
+
+        Returns:
+            The fitted search.
+
+        Raises:
+            InputError: An argument is unusable, or no trial finished.
+        """
+        from ml4ray.estimators.fitting import Fitting
+        from ml4ray.estimators.job import Job
+
         X, y, groups = indexable(X, y, groups)
-        validation = Sample(*validation_data) if validation_data else None
-        given = {name: value for name, value in params.items() if value is not None}
-        job = Job.of(self, Sample(X, y, given), groups, validation, self._log)
-        with ExitStack() as stack:
-            journal = None
-            if self.run_dir is not None:
-                store = folder.open_for_writing(self.run_dir)
-                claim = stack.enter_context(
-                    folder.claim(store, job.question(self.timeout), overwrite=False)
-                )
-                journal = Journal(claim, time.time(), None, None)
-            return self.fit_job(job, validation, journal)
-
-    def fit_job(self, job: Job, validation: Sample | None, journal: Journal | None) -> Self:
-        """Run a job that has been checked already, logging to `journal`."""
-        plan, evaluator = job.plans[0], job.evaluator
-        console = ConsoleProgress() if self.progress and not self.progress_callback else None
-        callback = self.progress_callback or console
-
-        def on_trial(study: str, trial: TrialRecord, total: int) -> None:
-            if callback and study == MAIN:
-                score = trial.value if trial.state == "complete" else None
-                callback(trial.number + 1, total, score, plan.params(trial.draws))
-
-        self._log(str(plan.pruning))
-        execution = Execution(self.timeout, self.max_cpus, journal)
-        outcomes = execution.run(job.plans, evaluator, on_trial)
-        self._choose(job, outcomes[MAIN], execution)
-        if console:
-            console.close(self.best_params_)
-        obstacle = self.tune_threshold and threshold_obstacle(
-            evaluator.configured(self.best_params_), evaluator.sample.y
-        )
-        if obstacle:
-            self._log(f"The threshold is not tuned: {obstacle}.")
-        thresholded = self.tune_threshold and not obstacle
-        if job.outer:
-            self._score_outer_folds(job, outcomes, execution, thresholded)
-        if self.refit:
-            self._log(f"Refitting with {self.best_params_}")
-            start = time.perf_counter()
-            self.best_estimator_ = fit_whole(
-                evaluator.configured(self.best_params_), evaluator.sample
-            )
-            self.refit_time_ = time.perf_counter() - start
-        self.threshold_ = (
-            self._threshold(job, None if job.outer else validation)
-            if thresholded and self.refit
-            else None
-        )
+        validation = None if validation_data is None else _validation(validation_data)
+        job = Job.of(self, Sample(X, y, _given(params)), groups, validation, self._log)
+        Fitting(self, job, validation).run_in(self.run_dir)
         return self
 
-    def _choose(self, job: Job, outcome: Outcome, execution: Execution) -> None:
-        plan, evaluator = job.plans[0], job.evaluator
-        index = results.best_index(outcome)
-        self.cv_results_ = results.cv_results(
-            plan, outcome, execution.results, list(evaluator.scorers), train=self.return_train_score
-        )
-        self.best_index_ = self.refit(self.cv_results_) if callable(self.refit) else index
-        self.best_params_ = self.cv_results_["params"][self.best_index_]
-        self.best_score_ = self.cv_results_[f"mean_test_{evaluator.target}"][self.best_index_]
-        self.multimetric_ = list(evaluator.scorers) != ["score"]
-        self.scorer_: Any = evaluator.scorers if self.multimetric_ else evaluator.scorers["score"]
-        self.n_splits_, self._target = plan.folds, evaluator.target
-        states = Counter(self.cv_results_["state"])
-        if states["failed"]:
-            count = f"{states['failed']} of {states.total()} trials failed."
-            warnings.warn(
-                f"{count} {results.failure_summary(outcome)}", FitFailedWarning, stacklevel=4
-            )
-        if unconverged := sum(r.score.detail.get("unconverged", False) for r in execution.results):
-            self._log(f"{unconverged} of {len(execution.results)} fits did not converge.")
-        cut = " before time ran out" if outcome.stopped_by_budget else ""
-        self._log(
-            f"{states['complete']} trials finished{cut}. The best scored {self.best_score_:.4f}."
-        )
+    def fit_job(self, job: "Job", validation: Sample | None, journal: "Journal | None") -> Self:
+        """Run a job that has been checked already, logging to `journal`."""
+        from ml4ray.estimators.fitting import Fitting
 
-    def _score_outer_folds(
-        self, job: Job, outcomes: dict[str, Outcome], execution: Execution, thresholded: bool
-    ) -> None:
-        """Score each outer fold's own winner, with a threshold from that fold's inner rows."""
-        plans, self.nested_params_ = [], []
-        for inner in job.plans[1:]:
-            outcome = outcomes[inner.name]
-            self.nested_params_.append(
-                inner.params(outcome.trials[results.best_index(outcome)].draws)
-            )
-            terms = {"threshold_splits": job.evaluator.splits[inner.name]} if thresholded else None
-            plans.append(
-                inner.only(inner.name.replace("inner", "outer"), self.nested_params_[-1], terms)
-            )
-        scored = execution.run(plans, job.evaluator, timed=False)
-        self.nested_scores_ = np.array(
-            [outcome.trials[0].value for outcome in scored.values()], dtype=float
-        )
-        cuts = {r.study: r.score.detail.get("threshold") for r in execution.results}
-        self.nested_thresholds_ = [cuts[plan.name] for plan in plans]
-
-    def _threshold(self, job: Job, validation: Sample | None) -> float | None:
-        evaluator = job.evaluator
-        try:
-            if validation is None:
-                return evaluator.threshold(self.best_params_, job.inner)
-            proba = self.best_estimator_.predict_proba(validation.X)[:, 1]
-            return best_threshold(
-                np.asarray(validation.y), proba, evaluator.scorers[evaluator.target]
-            )
-        except (ValueError, IndexError) as error:
-            self._log(f"The threshold is not tuned: {error}")
-            return None
+        Fitting(self, job, validation).run(journal)
+        return self
 
     def _log(self, message: str) -> None:
         if self.log_callback:
             self.log_callback(message)
+        if self.verbose > 0:
+            print(message)
 
     @available_if(_has("predict"))
     def predict(self, X: Any) -> Any:
         """Predict with the refitted best estimator, at the tuned threshold if there is one."""
         check_is_fitted(self)
         if self.threshold_ is None:
-            return self.best_estimator_.predict(X)
-        return self.classes_[(self.predict_proba(X)[:, 1] >= self.threshold_).astype(int)]
+            return self.best_estimator_.predict(writable(X))
+        flags = probabilities(self.best_estimator_, X) >= self.threshold_
+        return np.asarray(self.classes_)[flags.astype(int)]
 
     predict_proba = _delegated("predict_proba")
     predict_log_proba = _delegated("predict_log_proba")
@@ -236,12 +195,24 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
     inverse_transform = _delegated("inverse_transform")
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
-        """Score with the search's own scorer."""
+        """Return the score that the search maximised, at the tuned threshold if there is one.
+
+        `params`, such as `sample_weight`, go to the scorer, or with metadata routing as requested.
+        """
         check_is_fitted(self, "best_estimator_")
-        scorer = self.scorer_[self._target] if self.multimetric_ else self.scorer_
-        if self.threshold_ is not None and self.scoring is None:
-            return accuracy_score(y, self.predict(X), **params)
-        return scorer(self.best_estimator_ if self.threshold_ is None else self, X, y, **params)
+        scorers = self.scorer_ if isinstance(self.scorer_, dict) else {"score": self.scorer_}
+        scoring, given = Scoring(scorers, self._target), _given(params)
+        sample = Sample(X, y, score_params={scoring.main: given})
+        if routing_enabled():
+            sample = Router(self, scorers).for_scoring(Sample(X, y, given))
+        if self.threshold_ is None:
+            return scoring.value(self.best_estimator_, sample)
+        return value_at(scoring, self.best_estimator_, sample, self.threshold_)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return what the estimator, the scorers and the splitters request, for scikit-learn."""
+        scoring = Scoring.of(self.scoring, self.refit, self.estimator, None, self._log)
+        return Router(self, scoring.scorers).get_metadata_routing().add_self_request(self)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -266,3 +237,21 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         ):
             setattr(tags, name, getattr(inner, name))
         return tags
+
+
+def _given(params: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if value is not None}
+
+
+def _validation(data: Any) -> Sample:
+    if not isinstance(data, tuple | list) or len(data) not in (2, 3):
+        raise InputError("validation_data must be (X, y) or (X, y, sample_weight).")
+    X, y, extra = (*data, None)[:3]
+    try:
+        if isinstance(extra, Mapping):
+            X, y = indexable(X, y)
+            return Sample(X, y, _given(extra))
+        X, y, weights = indexable(X, y, extra)
+    except ValueError as error:
+        raise InputError(f"validation_data: {error}") from None
+    return Sample(X, y, _given({"sample_weight": weights}))

@@ -13,10 +13,11 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
-from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from ml4ray.errors import InputError, unknown
+from ml4ray.models.parameter_names import library_of
+from ml4ray.models.parameters import check_booster
 from ml4ray.search.space import suggest
 
 MAX_CANDIDATES = 100_000
@@ -40,7 +41,7 @@ class UserSpace:
             {name: _cleaned(name, values) for name, values in grid.items()} for grid in grids
         ]
         for grid in cleaned:
-            _check_names(grid, estimator)
+            check_names(grid, estimator)
             _default_elastic_net(grid, estimator)
         return cls(cleaned)
 
@@ -97,29 +98,37 @@ def _cleaned(name: str, values: Any) -> Any:
     return [None if isinstance(value, str) and value == "none" else value for value in values]
 
 
-def _check_names(grid: Mapping[str, Any], estimator: Any) -> None:
+def check_names(grid: Mapping[str, Any], estimator: Any, path: str = "") -> None:
+    """Refuse a searched or fixed parameter that an estimator, or one inside it, would ignore.
+
+    `grid` has the names in full, and those of `estimator` begin with `path`.
+    """
+    listed = {
+        name.removeprefix(path): values if isinstance(values, list) else []
+        for name, values in grid.items()
+        if name.startswith(path)
+    }
+    kind = type(estimator).__name__
+    if library_of(estimator):
+        check_booster(estimator, listed, f"{path[:-2]!r} ({kind})" if path else kind)
+        return
     known = dict(estimator.get_params(deep=True))
-    # A grid may put other estimators in a step's place, and then set their parameters.
-    for name, values in grid.items():
-        for value in values if isinstance(values, list) else ():
-            if isinstance(value, BaseEstimator):
-                known |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
-    for name in grid:
-        owner = known.get(name.rpartition("__")[0], estimator)
-        # These take their library's own parameters as keyword arguments, beyond those they list.
-        open_ended = type(owner).__module__.startswith(("lightgbm", "catboost"))
-        if name not in known and not (
-            open_ended and _booster_knows(owner, name.rpartition("__")[2])
-        ):
-            raise unknown(f"parameter of {type(estimator).__name__}:", name, known)
+    if "steps" in listed:
+        known |= {name: step for steps in listed["steps"] for name, step in steps}
+    parts = {name: listed.get(name) or [part] for name, part in known.items() if "__" not in name}
+    parts = {name: [each for each in own if _is_estimator(each)] for name, own in parts.items()}
+    for name in listed:
+        part, nested, _ = name.partition("__")
+        if not (parts.get(part) if nested else name in known):
+            raise unknown(f"parameter of {kind}:", path + name, (path + key for key in known))
+    # A grid may put other estimators in a part's place, and then set their parameters.
+    for name, choices in parts.items():
+        for choice in choices:
+            check_names(grid, choice, f"{path}{name}__")
 
 
-def _booster_knows(owner: Any, name: str) -> bool:
-    if type(owner).__module__.startswith("catboost"):
-        return name in type(owner).__init__.__code__.co_varnames
-    from lightgbm.basic import _ConfigAliases
-
-    return any(name in aliases for aliases in _ConfigAliases._get_all_param_aliases().values())
+def _is_estimator(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)
 
 
 def _default_elastic_net(grid: dict[str, Any], estimator: Any) -> None:

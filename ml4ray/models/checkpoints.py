@@ -7,22 +7,20 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
 
+from ml4ray.models.parameter_names import library_of
+
 ROUNDS_PER_STEP = 10
 # Steps grow geometrically, so that looking costs little, and include every power of three.
 STEPS = sorted(factor * 3**power for factor in (1, 2) for power in range(9))
 MAX_PROBE_EPOCHS = 9
 Look = Callable[[int, Any], None]  # takes a step, and the model so far; may raise to end the fit
+Rows = Callable[[], tuple[Any, Any, dict[str, Any]]]  # gives a new copy of X, y and fit's arguments
 
 
-def _library(estimator: Any) -> str:
-    return next(
-        (
-            m
-            for c in type(estimator).__mro__
-            if (m := c.__module__.split(".")[0]) in ("lightgbm", "xgboost")
-        ),
-        "",
-    )
+def _library(estimator: Any) -> str | None:
+    """Name the library of a booster whose rounds can be watched."""
+    library = library_of(estimator)
+    return None if library == "catboost" else library
 
 
 def unit_of(
@@ -50,14 +48,15 @@ def unit_of(
     return "epoch" if fixed_epochs and suits and incremental else None
 
 
-def fit_watched(estimator: Any, X: Any, y: Any, params: dict[str, Any], look: Look) -> int | None:
+def fit_watched(estimator: Any, rows: Rows, look: Look) -> int | None:
     """Fit as usual, calling `look` at the steps late enough to tell and early enough to pay.
 
     Returns the step at which a booster ends.
     """
     library = _library(estimator)
+    X, y, params = rows()
     if not library:
-        for step, probe in _epochs(clone(estimator), X, y, params):
+        for step, probe in _epochs(clone(estimator), rows):
             look(step, probe)
         estimator.fit(X, y, **params)
         return None
@@ -72,7 +71,7 @@ def fit_watched(estimator: Any, X: Any, y: Any, params: dict[str, Any], look: Lo
     if library == "lightgbm":
 
         def callback(env: Any) -> None:
-            after(env.iteration + 1, lambda rows: env.model.predict(rows, num_threads=1))
+            after(env.iteration + 1, lambda new: env.model.predict(new, num_threads=1))
 
         estimator.fit(X, y, **{**params, "callbacks": [*params.get("callbacks", ()), callback]})
         return last // ROUNDS_PER_STEP
@@ -88,10 +87,11 @@ def fit_watched(estimator: Any, X: Any, y: Any, params: dict[str, Any], look: Lo
     return last // ROUNDS_PER_STEP
 
 
-def _epochs(probe: Any, X: Any, y: Any, params: dict[str, Any]) -> Iterator[tuple[int, Any]]:
+def _epochs(probe: Any, rows: Rows) -> Iterator[tuple[int, Any]]:
     """Train a copy for a few epochs. A survivor is then fitted whole, as the winner will be."""
-    classes = {"classes": np.unique(y)} if is_classifier(probe) else {}
     for epoch in range(1, min(probe.max_iter, MAX_PROBE_EPOCHS + 1)):
+        X, y, params = rows()
+        classes = {"classes": np.unique(y)} if is_classifier(probe) else {}
         probe.partial_fit(X, y, **classes, **params)
         if epoch in STEPS:
             yield epoch, probe
@@ -125,5 +125,5 @@ def on_one_thread(estimator: Any) -> None:
     unset = (None, -1) if _library(estimator) else (-1,)
     if getattr(estimator, "n_jobs", 1) in unset:
         estimator.n_jobs = 1
-    if type(estimator).__module__.startswith("catboost"):
+    if library_of(estimator) == "catboost":
         estimator.set_params(thread_count=1)

@@ -66,7 +66,8 @@ def _build(what: str, name: str, known: dict[str, str], params: dict[str, Any], 
         built = kind(**{**_DEFAULTS.get(module, {}), **_DEFAULTS.get(attribute, {}), **params})
     except (ImportError, AttributeError, TypeError) as error:
         raise InputError(f"Cannot make the {what} {name!r}: {error}.") from None
-    return built.set_params(random_state=seed) if "random_state" in built.get_params() else built
+    unseeded = "random_state" in built.get_params() and "random_state" not in params
+    return built.set_params(random_state=seed) if unseeded else built
 
 
 def model_of(modeling: Modeling) -> Any:

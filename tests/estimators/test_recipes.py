@@ -140,6 +140,13 @@ def test_every_model_name_builds(name):
         ({"base_model": {"type": "random_forest"}}, "Unknown model"),
         ({"search_space": {}}, "space is empty"),
         ({"search_space": {"c": [1]}}, "model__C"),
+        (
+            {
+                "base_model": {"type": "lightgbm_classifier", "params": {"eta": 0.3}},
+                "search_space": {"num_leaves": [4]},
+            },
+            "Use 'learning_rate' alone",
+        ),
         ({"cv_gap": 3}, "for time_series_split"),
         ({"cv_type": "time_series_split", "cv_shuffle": True}, "cannot shuffle"),
         ({"cv_type": "group_k_fold", "cv_group_column": "d"}, "empty in"),
@@ -153,6 +160,11 @@ def test_every_model_name_builds(name):
 def test_refusals(modeling, message):
     with pytest.raises(InputError, match=message):
         prepare(TABLE, "y", recipe(**modeling))
+
+
+def test_a_models_own_seed_stands():
+    base = {"type": "sgd_classifier", "params": {"random_state": 7}}
+    assert parts.model_of(Modeling(type="hyperparameter_tuner", base_model=base)).random_state == 7
 
 
 def test_plan_says_why_pruning_is_off():

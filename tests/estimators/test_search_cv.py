@@ -259,10 +259,9 @@ def test_the_positive_class_is_the_last_and_the_threshold_comes_from_validation_
     )
     search.fit(X[::2], labels[::2], validation_data=(X[1::2], labels[1::2]))
     assert search.n_splits_ == 1 and search.threshold_ < 0.5
-    assert search.best_score_ == f1_score(
-        labels[1::2], search.best_estimator_.predict(X[1::2]), pos_label="yes"
-    )
-    assert search.score(X[1::2], labels[1::2]) > search.best_score_
+    uncut = f1_score(labels[1::2], search.best_estimator_.predict(X[1::2]), pos_label="yes")
+    shipped = f1_score(labels[1::2], search.predict(X[1::2]), pos_label="yes")
+    assert uncut < search.best_score_ <= shipped == search.score(X[1::2], labels[1::2])
 
 
 def test_what_is_changed_or_skipped_is_said(capsys):
@@ -326,6 +325,12 @@ def test_missing_values_are_admitted_by_what_the_model_supports():
         ({"strategy": "optuna", "strategy_params": {"sampler": "tep"}}, "sampler.*'tep'"),
         ({"strategy": "optuna", "strategy_params": {"pruner": "medain"}}, "pruner.*'medain'"),
         ({"strategy": "optuna", "strategy_params": {"samplr": "tpe"}}, "Did you mean"),
+        ({"space": None}, "as space or param_grid"),
+        ({"param_grid": GRID}, "space and param_grid mean the same"),
+        ({"n_iter": 0}, "n_iter must be"),
+        ({"n_jobs": 0}, "n_jobs must be"),
+        ({"error_score": "ignore"}, "error_score must be"),
+        ({"scoring": ["f1", "recall"]}, "refit must name one of"),
         ({"scoring": "f11"}, "Unknown metric"),
         ({"estimator": Ridge(), "space": {"alpha": [1]}, "scoring": "f1"}, "scores classes"),
         ({"X": np.where(np.eye(*X.shape, 4), np.inf, X)}, "infinity, in column 4"),
