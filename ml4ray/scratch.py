@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import secrets
 import shutil
 import tempfile
 import weakref
@@ -18,13 +19,13 @@ class Scratch:
     """
 
     def __init__(self, parent: str | None = None) -> None:
-        for folder in Path(parent or tempfile.gettempdir()).glob(f"{PREFIX}*"):
+        for folder in Path(parent or tempfile.gettempdir()).glob(PREFIX + "[0-9a-f]" * 8):
             with suppress(OSError):
                 _remove(folder, _lock(folder))
         # It takes its name only once it is locked, or another process could sweep it.
         new = Path(tempfile.mkdtemp(prefix="", dir=parent))
         lock = _lock(new)
-        self.path = new.rename(new.with_name(PREFIX + new.name))
+        self.path = new.rename(new.with_name(PREFIX + secrets.token_hex(4)))
         self.close = weakref.finalize(self, _remove, self.path, lock)
 
     def __enter__(self) -> Path:

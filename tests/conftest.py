@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import signal
 import socket
 import sys
 import tempfile
@@ -104,6 +105,23 @@ def tuned(cluster, tmp_path_factory):
     run = fit_pipeline(toys.table(rows=600), "y", config, path, test=test, on_event=events.append)
     run.events = events
     return run
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """The `ml4ray` command, called in this process."""
+    from ml4ray.cli import main
+
+    def call(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["ml4ray", *map(str, arguments)])
+        monkeypatch.setattr(signal, "signal", lambda *_: None)
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        printed = capsys.readouterr()
+        assert stopped.value.code == status, printed
+        return printed.err if status else printed.out
+
+    return call
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 
 Data = Annotated[
-    str, Argument(metavar="DATA", help="CSV, TSV, Parquet or Feather: a path or a URI.")
+    str, Argument(metavar="DATA", help="CSV, TSV, JSON Lines, Parquet or Feather: a path or a URI.")
 ]
 RunFolder = Annotated[str, Argument(metavar="RUN", help="A run folder: a path or a URI.")]
 Label = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]

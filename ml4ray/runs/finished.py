@@ -98,11 +98,13 @@ class FinishedRun(ABC):
             raise InputError(f"The column to keep, {min(clash)!r}, has the name of a prediction.")
         options = options or Data(missing_values=list(self._schema.missing_values))
         rows = max(1, BATCH_CELLS // len(names))
+        month_first = self.settings["data"].get("day_first") is False
+        schema = self._schema.month_first() if month_first else self._schema
         for batch in read_batches(data, options, names, exact=keep, rows=rows):
             for name in keep:
                 if name not in batch.columns:
                     raise unknown("column to keep", name, batch.columns)
-            predicted = self._predicted(self._schema.apply(batch, options), proba)
+            predicted = self._predicted(schema.apply(batch, options), proba)
             predicted = predicted.set_axis(batch.index)
             yield pd.concat([batch[keep], predicted], axis=1) if keep else predicted
 

@@ -32,6 +32,7 @@ def refuse_file_over_inputs(
     option: str, out: Location, data: Any, run: Location, record: Mapping[str, Any]
 ) -> None:
     """Raise an InputError if writing the file `out` would change `data`, a run or its tables."""
+    out = Store(out).location  # refuses a URI with credentials, which a message would show
     tables = {
         "the input": data,
         "the run's training data": record.get("source"),

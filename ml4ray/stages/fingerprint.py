@@ -59,6 +59,10 @@ def question_of(problem: Problem) -> Question:
     }
     if not problem.searched:
         return Question(fixed, {}, libraries=frozenset())
+    # These follow from final-fit settings, which matter to a search only when they change them.
+    unit = problem.objective.unit  # rounded, as its last digits may differ between machines
+    fixed["the label's unit (engine.standardise_label)"] = f"{unit.origin:.6g}, {unit.scale:.6g}"
+    fixed["the trials' cut (engine.tune_threshold)"] = problem.metric.tunes_cut
     settings = [
         *_fields("hpo.", config.hpo, _FREE_HPO_KEYS),
         *_fields("split.", config.split, _FREE_SPLIT_KEYS),

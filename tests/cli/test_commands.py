@@ -2,8 +2,6 @@
 
 import io
 import json
-import signal
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -11,26 +9,11 @@ import pytest
 import toys
 
 from ml4ray import load
-from ml4ray.cli import main
 from ml4ray.config import presets
 from ml4ray.data import reading
 from ml4ray.events import Event
 from ml4ray.report.progress import ProgressDisplay
 from ml4ray.runtime import session
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    def call(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["ml4ray", *map(str, arguments)])
-        monkeypatch.setattr(signal, "signal", lambda *_: None)
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        printed = capsys.readouterr()
-        assert stopped.value.code == status, printed
-        return printed.err if status else printed.out
-
-    return call
 
 
 @pytest.mark.parametrize(
@@ -48,7 +31,7 @@ def cli(monkeypatch, capsys):
         (["t.csv", "--set", "positive_class=spam"], "the classes of 'y' are 'fraud', 'legit'"),
         (["t.csv", "--set", "split.group_column=shop"], "split.group_column"),
         (["t.csv", "--time-limit", "-1"], "engine.time_limit"),
-        (["t.csv", "--test", "mine/run.json"], "no label column"),
+        (["t.csv", "--test", "bare.csv"], "no label column"),
         (["t.csv", "--out", "mine"], "is not an ml4ray run, and holds 'run.json'"),
         (["t.csv", "--out", "mine", "--overwrite"], "is not an ml4ray run"),
         (["t.csv", "--out", "t.csv"], "is a file"),
@@ -58,6 +41,7 @@ def test_bad_input_gets_one_message_before_ray_starts(cli, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(session, "ray_session", lambda *_, **__: pytest.fail("Ray was started"))
     toys.table().assign(one=1).to_csv("t.csv", index=False)
+    toys.table().drop(columns="y").to_csv("bare.csv", index=False)
     Path("mine").mkdir()
     Path("mine/run.json").write_text("{}")
 

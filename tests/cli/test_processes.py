@@ -177,6 +177,8 @@ def test_the_embedded_ray_stays_on_loopback_asks_nobody_and_leaves_nothing(cance
                     assert child.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
                     homes.add(Path(child.environ()["HOME"]))
         (ray_home,) = homes
+        workers = [child for child in children if child.is_running() and "ray::" in child.name()]
+        assert {worker.nice() for worker in workers} == {os.nice(0)}
         assert (ray_home / "ray_bootstrap_config.yaml").exists()
         process.communicate(b"\n")
     addresses = [ip_address(end.ip) for each in sockets for end in (each.laddr, each.raddr) if end]

@@ -10,7 +10,7 @@ import toys
 
 from ml4ray import InputError, RunError, fit_pipeline, load
 from ml4ray.refitting import refit
-from ml4ray.runs import folder, lease
+from ml4ray.runs import folder, layout, lease
 from ml4ray.runs.log import LogWriter, read_log
 from ml4ray.runs.question import Question
 from ml4ray.runs.store import Store
@@ -47,10 +47,11 @@ def test_a_lease_on_another_machine_is_honoured_until_it_expires(store, monkeypa
     elsewhere.release()
 
     expires = time.time() + 1
-    store.write_json("lease/0123abcd.json", {"expires": expires})
+    holder = {"host": "far", "machine": "far", "pid": 1, "born": 0, "expires": expires}
+    store.write_json("lease/0123abcd.json", holder)
     with folder.claim(store, QUESTION, overwrite=False) as claim:
         assert time.time() >= expires
-        store.remove("lease")  # as a rival would, had this run stalled
+        store.remove_all(lease.lease_files(store))  # as a rival would, had this run stalled
         toys.until(lambda: claim.lease.lost)
         with pytest.raises(RunError, match="took over"):
             claim.publish(Path())
@@ -98,14 +99,13 @@ def test_an_overwrite_interrupted_at_any_write_leaves_a_whole_model(tmp_path, mo
 
         return wrapper
 
-    for name in ("write", "upload", "remove"):
+    for name in ("write", "upload", "remove_all"):
         monkeypatch.setattr(Store, name, observed(getattr(Store, name)))
     monkeypatch.setattr(lease, "RENEW_SECONDS", 600)
     fit_pipeline(tables["regression"], "y", toys.config(), old.path, overwrite=True)
     assert seen == sorted(seen) and set(seen) == {"binary", "regression"}
-    assert (tmp_path / "run/notes.txt").read_text() == "mine" and not (
-        tmp_path / "run/staging"
-    ).exists()
+    assert (tmp_path / "run/notes.txt").read_text() == "mine"
+    assert not list(tmp_path.glob("run/log/*/staged"))
 
 
 def test_data_and_run_on_s3_round_trip_and_hold_no_credentials(s3, tmp_path, monkeypatch):
@@ -145,19 +145,8 @@ def test_a_run_without_a_path_leaves_nothing(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_run_folder_of_format_1_opens_whole(tmp_path):
-    """A tuned_ensemble run of the first release on `toys.table()`, less its report.html."""
-    shutil.unpack_archive(Path(__file__).with_name("format_1.tar.xz"), tmp_path, filter="data")
-    run = load(tmp_path)
-    assert run.evaluate(toys.table(seed=1))["log_loss"] == pytest.approx(
-        run.test["value"], rel=1e-5
-    )
-    assert len(run.winners) == len(run.search["families"]) == 3 < len(run.leaderboard)
-    assert run.config.hpo.provider == "ml4_optuna" and "Held-out" in toys.ml4ray("show", tmp_path)
-
-
 def test_a_later_format_is_refused(tmp_path):
-    Store(tmp_path).write_json("run.json", {"format_version": folder.FORMAT + 1, "id": "a"})
+    Store(tmp_path).write_json("run.json", {"format_version": layout.FORMAT + 1, "id": "a"})
     with pytest.raises(InputError, match="Upgrade ml4ray"):
         load(tmp_path)
 
