@@ -31,7 +31,7 @@ from ml4ray.runtime import session
         (["t.csv", "--set", "positive_class=spam"], "the classes of 'y' are 'fraud', 'legit'"),
         (["t.csv", "--set", "split.group_column=shop"], "split.group_column"),
         (["t.csv", "--time-limit", "-1"], "engine.time_limit"),
-        (["t.csv", "--test", "bare.csv"], "no label column"),
+        (["t.csv", "--test", "bare.csv"], "label column 'y'"),
         (["t.csv", "--out", "mine"], "is not an ml4ray run, and holds 'run.json'"),
         (["t.csv", "--out", "mine", "--overwrite"], "is not an ml4ray run"),
         (["t.csv", "--out", "t.csv"], "is a file"),
