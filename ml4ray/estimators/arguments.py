@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
+import numpy as np
+
 from ml4ray.errors import InputError
 
 ErrorScore = float | Literal["raise"]
@@ -25,13 +27,19 @@ class Arguments:
             raise InputError("Give the parameters to search, as space or param_grid.")
         strategy = search.strategy or ("grid" if name == "param_grid" else "random")
         name, trials = _one_of(search, "n_trials", "n_iter")
-        if trials is not None and not (isinstance(trials, Integral) and int(trials) >= 1):
+        if trials is not None and not (isinstance(trials, int | np.integer) and trials >= 1):
             raise InputError(f"{name} must be a whole number of at least 1; got {trials!r}.")
         given = search.error_score
         if not isinstance(given, Real) and given != "raise":
             raise InputError(f'error_score must be a number or "raise"; got {given!r}.')
         error_score: ErrorScore = float(given) if isinstance(given, Real) else "raise"
-        return cls(space, strategy, trials, _most_cpus(search), error_score)
+        return cls(
+            space,
+            strategy,
+            None if trials is None else int(trials),
+            _most_cpus(search),
+            error_score,
+        )
 
 
 def _one_of(search: Any, *names: str) -> tuple[str, Any]:

@@ -57,6 +57,9 @@ class _Decided(ClassifierMixin, BaseEstimator):
             flags = flags[order[np.searchsorted(between, probabilities(self.model, X))]]
         return np.asarray(self.model.classes_)[flags.astype(int)]
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
     def __getattr__(self, name: str) -> Any:
         if name == "model" or name.startswith("_"):
             raise AttributeError(name)
@@ -109,8 +112,13 @@ class Cuts:
         # `best_cut` flags the rows above its cut, and probabilities such as 0.5 may equal it.
         return float(np.nextafter(cut, 2)) if (self.proba == cut).any() else cut
 
-    def cross_fitted(self) -> Decide:
-        """Return the decisions of cuts that are each chosen on other rows than they decide."""
+    def cross_fitted(self) -> Decide | None:
+        """Return the decisions of cuts that are each chosen on other rows than they decide.
+
+        None stands for the model's own: no cut matters, or a class has no second row to choose on.
+        """
+        if self._rare[0].sum() < 2 or not self.matter:
+            return None
         flip = self._flip
         flags = cross_fitted_flags(*self._rare, lambda rows, flags: self._rate(rows, flags ^ flip))
         return flagging(self.proba, flags ^ flip)

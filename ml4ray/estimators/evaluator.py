@@ -165,8 +165,7 @@ class EstimatorEvaluator:
         proba = probabilities(model, sample.X)
         if cut is not None:
             return flagging(proba, proba >= cut)
-        cuts = Cuts(self.scoring, model, sample, proba)
-        return cuts.cross_fitted() if cuts.matter else None
+        return Cuts(self.scoring, model, sample, proba).cross_fitted()
 
     def _score(
         self, side: str, last: View, whole: View, cut: float | None, detail: dict[str, Any]

@@ -112,14 +112,14 @@ def check_names(grid: Mapping[str, Any], estimator: Any, path: str = "") -> None
     if library_of(estimator):
         check_booster(estimator, listed, f"{path[:-2]!r} ({kind})" if path else kind)
         return
-    known = dict(estimator.get_params(deep=True))
+    known = dict(estimator.get_params())
     if "steps" in listed:
         known |= {name: step for steps in listed["steps"] for name, step in steps}
     parts = {name: listed.get(name) or [part] for name, part in known.items() if "__" not in name}
     parts = {name: [each for each in own if _is_estimator(each)] for name, own in parts.items()}
     for name in listed:
         part, nested, _ = name.partition("__")
-        if not (parts.get(part) if nested else name in known):
+        if name not in known and not (nested and parts.get(part)):
             raise unknown(f"parameter of {kind}:", path + name, (path + key for key in known))
     # A grid may put other estimators in a part's place, and then set their parameters.
     for name, choices in parts.items():

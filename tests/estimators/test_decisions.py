@@ -11,7 +11,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold, LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 
@@ -139,6 +139,13 @@ def test_pruning_between_rounds_compares_scores_at_a_cut():
     model, space = LGBMClassifier(n_estimators=40, verbose=-1), {"learning_rate": [0.001, 0.002]}
     options = {"n_trials": 2, "cv": 2, "scoring": F2, "tune_threshold": True}
     assert SearchCV(model, space, strategy="optuna", **options).fit(*rare(1500)).best_score_ > 0.15
+
+
+def test_folds_too_small_to_choose_a_cut_in_are_graded_at_a_half():
+    X, y = np.arange(12.0)[:, None], np.array([0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 1, 1])
+    search = SearchCV(LogisticRegression(), {"C": [1]}, cv=LeaveOneOut(), tune_threshold=True)
+    expected = cross_val_score(LogisticRegression(), X, y, cv=LeaveOneOut()).mean()
+    assert search.fit(X, y).best_score_ == pytest.approx(expected)
 
 
 def test_a_cut_for_precomputed_distances():

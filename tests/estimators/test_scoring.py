@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn import model_selection as ms
@@ -62,7 +62,8 @@ def scorer_of(kind, request):
         return metrics.recall_score(y, model.predict(rows), sample_weight=sample_weight)
 
     def two(model, rows, y, sample_weight=None):
-        return {"hits": model.score(rows, y), "main": weighed(model, rows, y, sample_weight)}
+        hits = np.mean(model.predict(rows) == y)
+        return {"hits": hits, "main": weighed(model, rows, y, sample_weight)}
 
     brier = made(metrics.brier_score_loss, response_method="predict_proba", greater_is_better=False)
     scoring = {
@@ -86,6 +87,8 @@ def scorer_of(kind, request):
     seed=st.integers(0, 99),
 )
 def test_scores_equal_grid_searchs(kind, requests, piped, grouped, framed, seed):
+    # Under routing, Pipeline.score itself fails unless its last step requests sample_weight.
+    assume(not (kind == "own" and piped and requests and requests[1] is not True))
     weights = np.random.default_rng(seed).exponential(size=(2, len(Y)))
     model, scale = LogisticRegression(), StandardScaler()
     with sklearn.config_context(enable_metadata_routing=requests is not None):
