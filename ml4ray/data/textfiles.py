@@ -2,6 +2,7 @@
 
 import io
 import mmap
+import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from ml4ray.config.schema import Data
 from ml4ray.data.headers import Header, arff_header, find_header
 from ml4ray.data.locations import suffix_of
 from ml4ray.data.quotes import Rewriter
-from ml4ray.errors import InputError
+from ml4ray.errors import InputError, listed
 from ml4ray.scratch import Scratch
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def read_text(
         _decode(filesystem, path, options.encoding, copy)
         try:
             if suffix_of(path) in JSON_SUFFIXES:
-                yield _json_rows(connection, copy, cells)
+                yield _json_rows(connection, copy, path, cells)
             else:
                 header, longest = _standardise(copy, path, options, expected)
                 yield _delimited_rows(connection, copy, path, header, longest, cells)
@@ -75,12 +76,23 @@ def _decode(filesystem: fs.FileSystem, path: str, encoding: str, target: Path) -
             raise InputError(f"{path} is empty.")
 
 
-def _json_rows(connection: "DuckDBPyConnection", file: Path, cells: int) -> pa.RecordBatchReader:
+def _json_rows(
+    connection: "DuckDBPyConnection", file: Path, path: str, cells: int
+) -> pa.RecordBatchReader:
     found = connection.sql(
         "FROM read_json(?, records=true, sample_size=-1, map_inference_threshold=-1, "
         "field_appearance_threshold=0)",
         params=[str(file)],
     )
+    # DuckDB calls the later of two keys that differ only in case "key_1", and reads it as empty.
+    if any(re.search(r"_\d+$", name) for name in found.columns):
+        query = "SELECT DISTINCT unnest(json_keys(json)) FROM read_json_objects(?)"
+        keys = {key for (key,) in connection.execute(query, [str(file)]).fetchall()}
+        if twins := sorted(keys.difference(found.columns, [""])):
+            raise InputError(
+                f"{path} has keys that differ from another only in case: {listed(twins)}. "
+                "Spell them alike, or give them other names."
+            )
     # DuckDB would turn some strings into dates or UUIDs, and they must stay as they are written.
     kept = ("bigint", "ubigint", "double", "boolean", "list", "struct")
     columns = {

@@ -132,6 +132,12 @@ def test_json_keeps_its_types_and_its_late_keys(tmp_path, name):
     ]
 
 
+def test_json_keys_that_differ_only_in_case_are_refused(csv):
+    assert read(csv('[{"a": 1}, {"a_1": 2}]', "t.json")) == [[1, None], [None, 2]]
+    with pytest.raises(InputError, match="only in case: 'A'"):
+        read(csv('{"a": 1}\n{"A": 2}\n', "t.jsonl"))
+
+
 @pytest.mark.parametrize(
     ("first", "second", "rows"),
     [
