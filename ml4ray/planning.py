@@ -12,10 +12,11 @@ from ml4ray.config import Ml4Config
 from ml4ray.data.leaks import suspected_leaks
 from ml4ray.data.reading import BYTES_PER_CELL
 from ml4ray.data.splits import Fold
-from ml4ray.engine.features import Features
+from ml4ray.engine.features import TableFeatures
 from ml4ray.engine.problem import Problem
 from ml4ray.engine.trials import TrialEvaluator
 from ml4ray.models.screen import Screen
+from ml4ray.models.stopping import halting_after
 from ml4ray.quiet import quiet
 from ml4ray.report.text import duration, table
 from ml4ray.search.ledger import search_deadline
@@ -131,7 +132,7 @@ def _probe(problem: Problem) -> dict[str, float]:
     dataset = problem.dataset
     sample = np.sort(np.random.default_rng(0).permutation(dataset.tuning)[:PROBE_ROWS])
     rows = dataset.rows.take(sample)
-    features = Features(dataset.schema, readable=False)
+    features = TableFeatures(dataset.schema, readable=False)
     rows = replace(rows, X=features.fit_transform(rows.X))
     order = np.arange(len(rows))
     fold = Fold(order[order % 5 > 0], order[order % 5 == 0])
@@ -153,9 +154,8 @@ def _probe(problem: Problem) -> dict[str, float]:
         screening = space.spec.screening
         params = space.defaults() | (screening.cheap if screening else {})
         start = time.perf_counter()
-        evaluator.fit(
-            Fit(name, FitKey("trial", 0, 0), {}, params, Screen(len(rows))), PROBE_SECONDS
-        )
+        with halting_after(PROBE_SECONDS):
+            evaluator.fit(Fit(name, FitKey("trial", 0, 0), {}, params, Screen(len(rows))))
         seconds = (time.perf_counter() - start) * (SCREENS_PER_FULL_FIT if screening else 1)
         costs[name] = seconds / len(fold.train)
     typical = max(costs.values(), default=2e-5 * len(dataset.schema.columns))

@@ -32,11 +32,11 @@ class ChecksThreads(LightGBM):
 
 
 class Spy(LightGBM):
-    """Notes the `row` column of both sides of every fit in this process."""
+    """Notes the rows on both sides of every fit in this process."""
 
     fits = []
 
     def _fit(self, **kwargs):
         val = kwargs.get("X_val")
-        Spy.fits.append((set(kwargs["X"]["row"]), set() if val is None else set(val["row"])))
+        Spy.fits.append((set(kwargs["X"].index), set() if val is None else set(val.index)))
         super()._fit(**kwargs)

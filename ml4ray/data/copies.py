@@ -49,7 +49,7 @@ def _equal_rows(columns: list[pd.Series]) -> tuple[np.ndarray, np.ndarray, list[
     rows = np.arange(len(columns[0]))
     sets, compared = np.zeros(len(rows), dtype=np.int64), []
     for column in columns:
-        codes, values = pd.factorize(column.array[rows], use_na_sentinel=False)
+        codes, values = pd.factorize(column.iloc[rows], use_na_sentinel=False)
         if len(values) == len(rows) and _numbers_the_rows(column):
             continue
         compared.append(column)

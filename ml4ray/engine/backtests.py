@@ -15,19 +15,24 @@ import numpy as np
 import pandas as pd
 from autogluon.tabular.models.lgb.hyperparameters.parameters import get_lgb_objective
 
+from ml4ray.config.schema import Split
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.data.splits import Fold
-from ml4ray.engine.features import Features
-from ml4ray.engine.time_features import DRIFT, time_like
+from ml4ray.engine.features import TableFeatures
+from ml4ray.engine.time_features import DRIFT, SEASON, UNCOVERED, time_like
 from ml4ray.models.glm import Glm
 from ml4ray.models.objective import Objective
 from ml4ray.models.scored import Scored
+from ml4ray.models.units import Units
 
 MAX_ROWS = 16_000
 MAX_CELLS = 500_000  # times the classes, where there are more than two
 TUNING_ORIGINS = 6
 HORIZON = 0.15  # of the rows, that each origin predicts
 ROUNDS = (6, 20, 60)  # the best of these stands for early stopping
+# What a change must gain at some origins, for each unit that it loses at others. Luck wins half the
+# time. A season averages it over its cycles, but a trend carries one period's luck forward whole.
+TREND_GAIN, SEASON_GAIN = 3, 1.5
 _BOOSTER = {
     "learning_rate": 0.15,
     "num_leaves": 12,
@@ -50,24 +55,28 @@ class TimeChoice:
 
 
 def choose_time_features(
-    dataset: Dataset, features: Features, objective: Objective, rule: str, *, linear: bool
+    dataset: Dataset, features: TableFeatures, objective: Objective, split: Split, *, linear: bool
 ) -> TimeChoice:
     """Apply `split.time_features`. A `linear` roster, which extends a trend, is tested as such."""
-    backtests = _Backtests(dataset, features, objective, linear)
-    hidden = [
-        backtests.best(rows) if rule == "backtest" else backtests.ruled(rows, drop=rule == "drop")
-        for rows in (backtests.tuning_rows, len(backtests.rows))
-    ]
-    return TimeChoice(sorted(hidden[0]), sorted(hidden[1]), backtests.values(hidden[0]))
+    backtests = _Backtests(dataset, features, objective, str(split.time_column), linear)
+    rules = {"backtest": backtests.best, "drop": backtests.dropped, "keep": lambda _: frozenset()}
+    hidden, in_refit = map(rules[split.time_features], (backtests.tuning_rows, len(backtests.rows)))
+    return TimeChoice(sorted(hidden), sorted(in_refit), backtests.values(hidden))
 
 
 class _Backtests:
     """A sample of the rows in time order. An `end` says how many of them a decision may see."""
 
     def __init__(
-        self, dataset: Dataset, features: Features, objective: Objective, linear: bool
+        self,
+        dataset: Dataset,
+        features: TableFeatures,
+        objective: Objective,
+        time_column: str,
+        linear: bool,
     ) -> None:
         self._target, self._objective, self._linear = dataset.target, objective, linear
+        self._time_column, self._units = time_column, Units(features=features.units)
         times = dataset.policy.times
         assert times is not None
         trees = len(self._target.classes) if self._target.task == "multiclass" else 1
@@ -86,44 +95,47 @@ class _Backtests:
             for start in np.unique(np.searchsorted(self._times, self._times[starts]))
             if start and np.ptp(rows.y[:start])
         ]
-        self._outputs = cache(self._predict)
+        self._outputs, self._groups = cache(self._predict), cache(self._group)
 
     def best(self, end: int) -> frozenset[str]:
-        """Start from the better of keeping and dropping all, then try each group the other way."""
-
-        def merit(hidden: frozenset[str]) -> float:
-            usable = len(hidden) < self.rows.X.shape[1]
-            return max(self._stages(hidden, end)) if usable else -math.inf
-
-        if not (groups := self._groups(end)):
-            return frozenset()
-        best = max(frozenset(), self.ruled(end, drop=True), key=merit)
-        for names in groups.values():
-            best = max(best, best.symmetric_difference(names), key=merit)
+        """Start from dropping them all, then change each group for which the backtests argue."""
+        best = self.dropped(end)
+        for group, names in self._groups(end).items():
+            other = best.symmetric_difference(names)
+            if group != UNCOVERED and len(other) < self.rows.X.shape[1]:
+                gains = np.nan_to_num(self._scores(other, end)[1] - self._scores(best, end)[1])
+                needed = SEASON_GAIN if group.startswith(SEASON) else TREND_GAIN
+                if gains[gains > 0].sum() > -needed * gains[gains < 0].sum():
+                    best = other
         return best
 
-    def ruled(self, end: int, *, drop: bool) -> frozenset[str]:
-        groups = self._groups(end).items() if drop else ()
-        hidden = frozenset(name for group, names in groups if group != DRIFT for name in names)
-        return hidden if len(hidden) < self.rows.X.shape[1] else frozenset()
+    def dropped(self, end: int) -> frozenset[str]:
+        """Return all that surely only stands for time, unless there is nothing else."""
+        groups = self._groups(end)
+        hidden = frozenset(name for group in groups if group != DRIFT for name in groups[group])
+        return (
+            hidden if len(hidden) < self.rows.X.shape[1] else frozenset(groups.get(UNCOVERED, ()))
+        )
 
     def values(self, hidden: frozenset[str]) -> list[float]:
         """Return the metric's usual value at each origin within the tuning rows."""
         end, sign = self.tuning_rows, self._objective.metric.sign
-        stage = int(np.argmax(self._stages(hidden, end)))
+        stage = self._scores(hidden, end)[0]
         scores = (scored.at_own_cut().score() for scored in self._scored(hidden, end, stage))
         return [sign * score for score in scores if math.isfinite(score)]
 
-    def _groups(self, end: int) -> dict[str, list[str]]:
-        return time_like(self.rows.X.iloc[:end], self._times[:end])
+    def _group(self, end: int) -> dict[str, list[str]]:
+        return time_like(self.rows.X.iloc[:end], self._times[:end], self._time_column, self._units)
 
-    def _stages(self, hidden: frozenset[str], end: int) -> list[float]:
-        """Return the mean score over the origins, after each number of rounds."""
-        smooth, means = self._objective.smooth_metric, []
-        for stage in range(1 if self._linear else len(ROUNDS)):
-            scores = [replace(s, metric=smooth).score() for s in self._scored(hidden, end, stage)]
-            means.append(float(np.nan_to_num(pd.Series(scores, dtype=float).mean(), nan=-np.inf)))
-        return means
+    def _scores(self, hidden: frozenset[str], end: int) -> tuple[int, np.ndarray]:
+        """Return which number of rounds is best over all origins, and its score at each."""
+        smooth = self._objective.smooth_metric
+        scores = [
+            [replace(scored, metric=smooth).score() for scored in self._scored(hidden, end, stage)]
+            for stage in range(1 if self._linear else len(ROUNDS))
+        ]
+        stage = int(np.argmax(np.nansum(scores, axis=1)))
+        return stage, np.array(scores[stage])
 
     def _scored(self, hidden: frozenset[str], end: int, stage: int) -> list[Scored]:
         metric, found = self._objective.metric, []

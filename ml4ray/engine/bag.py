@@ -11,11 +11,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import pandas as pd
 from autogluon.core.models import StackerEnsembleModel
 from autogluon.core.models.ensemble.fold_fitting_strategy import SequentialLocalFoldFittingStrategy
 from autogluon.core.utils.exceptions import TimeLimitExceeded
 
 from ml4ray.memory import free_memory
+from ml4ray.models.family import choose_features
 
 FOLD_COPIES = 4  # of the table, at the peak of one fold's fit
 MIN_FOLD_SECONDS = 0.2
@@ -62,5 +64,8 @@ class ThreadedFolds(SequentialLocalFoldFittingStrategy):
 
 
 class HeadBag(StackerEnsembleModel):
+    def _preprocess_set_features(self, X: pd.DataFrame, feature_metadata: Any = None) -> None:
+        choose_features(self, X, feature_metadata)
+
     def _get_fold_fitting_strategy(self, model_base: Any, num_gpus: Any) -> type:
         return ThreadedFolds

@@ -11,7 +11,7 @@ from autogluon.tabular import TabularPredictor
 from ml4ray.data.target import Target
 from ml4ray.engine.evaluation import best_output
 from ml4ray.models.scored import Scored
-from ml4ray.models.units import SAME, Unit, Units
+from ml4ray.models.units import SAME, Units
 
 MIN_IMPORTANCE_ROWS = 100
 MAX_IMPORTANCE_ROWS = 2000
@@ -93,9 +93,7 @@ def glass_box_terms(predictor: TabularPredictor, target: Target) -> dict[str, pd
     """Return the tables that spell out the shipped model's parts, where they are single models."""
     trainer = predictor._trainer
     learner = predictor._learner
-    units = Units(
-        getattr(learner.label_cleaner, "unit", SAME), learner.feature_generator.all_units()
-    )
+    units = Units(getattr(learner.label_cleaner, "unit", SAME), learner.feature_generator.units)
     tables: dict[str, pd.DataFrame] = {}
     for name in trainer.get_minimum_model_set(predictor.model_best):
         model = trainer.load_model(name)

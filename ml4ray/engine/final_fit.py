@@ -24,11 +24,14 @@ from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.engine.backtests import TimeChoice
 from ml4ray.engine.bag import HeadBag
 from ml4ray.engine.evaluation import validated
-from ml4ray.engine.features import Features, blanked
-from ml4ray.engine.geometry import ROWS_GROWTH, Geometry
+from ml4ray.engine.features import TableFeatures, blanked
+from ml4ray.engine.geometry import MIN_BAG_FOLDS, ROWS_GROWTH, Geometry
 from ml4ray.errors import RunError
 from ml4ray.models.objective import Objective
+from ml4ray.models.stopping import halting_after
 from ml4ray.models.units import SAME, Unit
+
+OVERRUN_SECONDS = 3  # of boosting, for a first model that the time limit left no room for
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class FinalFit:
     """AutoGluon gets the tuning rows and the policy's own splits of them, never the holdout."""
 
     dataset: Dataset
-    features: Features
+    features: TableFeatures
     objective: Objective
     config: Ml4Config
     cores: int
@@ -53,7 +56,10 @@ class FinalFit:
         predictor = self._fit(winners, geometry, seconds, path)
         if not predictor.model_names() and seconds is not None:
             shutil.rmtree(path)
-            predictor = self._fit(winners[:1], geometry, None, path)
+            # Without AutoGluon's limit nothing is skipped, but a booster still stops adding rounds.
+            folds = min(geometry.bag_folds, 0 if len(self.dataset.holdout) else MIN_BAG_FOLDS)
+            with halting_after(OVERRUN_SECONDS):
+                predictor = self._fit(winners[:1], Geometry(folds, 0, False), None, path)
         if not predictor.model_names():
             reasons = "; ".join(f"{name}: {why}" for name, why in failures(predictor).items())
             raise RunError(f"No model could be fitted on this machine. {reasons}")

@@ -16,8 +16,8 @@ from ml4ray.engine.geometry import Geometry
 from ml4ray.errors import InputError
 from ml4ray.models.metrics import PROPER, RANKING, Metric, resolve_metric
 from ml4ray.models.objective import Objective, distribution, has_log_link, names_its_loss
-from ml4ray.models.units import Unit
 from ml4ray.models.parameters import check_spec
+from ml4ray.models.units import Unit
 from ml4ray.search.ledger import search_deadline
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.screening import RECHECK_FOLDS, Screens

@@ -1,5 +1,6 @@
 """What every model class adds to AutoGluon's: class balancing and, in a trial, caches."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Hashable
@@ -8,9 +9,11 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
+from autogluon.common import FeatureMetadata
 from autogluon.core.models import AbstractModel
 from autogluon.core.models._utils import get_early_stopping_rounds
 from autogluon.core.utils.early_stopping import NoES, SimpleES
+from autogluon.core.utils.exceptions import NoValidFeatures
 from sklearn.utils.class_weight import compute_sample_weight
 
 from ml4ray.models.screen import Screen
@@ -70,14 +73,7 @@ class Family(AbstractModel):
         return plain(X, **kwargs)
 
     def _preprocess_set_features(self, X: pd.DataFrame, feature_metadata: Any = None) -> None:
-        plain = super()._preprocess_set_features
-
-        def choose_features() -> None:
-            # AutoGluon counts each column's values to find constants. The first rows mostly tell.
-            head = X.head(1000)
-            plain(head if (head.nunique(dropna=False) > 1).all() else X, feature_metadata)
-
-        self.cached("features", choose_features)
+        self.cached("features", lambda: choose_features(self, X, feature_metadata))
 
     def _validate_fit_memory_usage(self, **kwargs: Any) -> Any:
         # Ray reserves and watches a trial's memory. What else runs on the node must not decide it.
@@ -142,3 +138,33 @@ class Family(AbstractModel):
 
     def _more_tags(self) -> dict[str, Any]:
         return {"can_refit_full": True}
+
+
+def choose_features(model: AbstractModel, X: pd.DataFrame, metadata: Any) -> None:
+    """Do AutoGluon's `_preprocess_set_features`, whose time grows with the columns' square."""
+    metadata = model._infer_feature_metadata(X=X) if metadata is None else metadata
+    metadata = model._update_feature_metadata(X=X, feature_metadata=copy.deepcopy(metadata))
+    valid = set(model._get_valid_features(feature_metadata=metadata))
+    model.features = [name for name in model.features or X.columns if name in valid]
+    constant = _constant_columns(X) if model.aux_params.drop_unique else set()
+    varying = [name for name in model.features if name not in constant]
+    if not varying:
+        raise NoValidFeatures(f"No feature varies in the rows that {model.name} is fitted on.")
+    model.feature_metadata = _only(metadata, set(model.features))
+    model._features_internal = model._features_internal_to_align = varying
+    model._feature_metadata = _only(metadata, set(varying))
+    model._is_features_in_same_as_ex = varying == model.features
+
+
+def _constant_columns(X: pd.DataFrame) -> set[str]:
+    numbers = X.head(100).select_dtypes("number")
+    values = numbers.to_numpy(float)
+    # The first rows show that most columns vary.
+    varying = set(numbers.columns[np.fmax.reduce(values) > np.fmin.reduce(values)])
+    return {name for name in X if name not in varying and X[name].nunique(dropna=False) < 2}
+
+
+def _only(metadata: FeatureMetadata, names: set[str]) -> FeatureMetadata:
+    raw = {name: kind for name, kind in metadata.type_map_raw.items() if name in names}
+    groups = metadata.type_group_map_special.items()
+    return FeatureMetadata(raw, {kind: [n for n in group if n in names] for kind, group in groups})

@@ -9,7 +9,7 @@ from autogluon.tabular.models import RFModel, XTModel
 
 from ml4ray.models.family import Family
 
-STEPS = 8  # how often a fit with a time limit looks at the clock
+STEPS = 8  # how often a fit looks at the clock
 
 
 class _Forest(Family):
@@ -28,7 +28,7 @@ class _Forest(Family):
         stopper = self.start_stopper(len(X), time_limit)
         params = {**self._get_model_params(), "n_jobs": num_cpus, "warm_start": True}
         trees = params["n_estimators"]
-        step = trees if time_limit is None else max(num_cpus, -(-trees // STEPS))
+        step = max(num_cpus, -(-trees // STEPS))
         matrix = self.preprocess(X, y=y)
         self.model = self._get_model_type()(**params)
         with warnings.catch_warnings():

@@ -2,8 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Literal
 
 from autogluon.core.utils.early_stopping import AbstractES, AdaptiveES
@@ -14,6 +16,17 @@ Ending = Literal["converged", "hopeless", "clock"]
 FIRST_VERDICT_ROUND = 24
 # Asked after every round, so that a cancelled run does not wait for its fits to converge.
 HALTED: ContextVar[Callable[[], bool]] = ContextVar("halted", default=lambda: False)
+
+
+@contextmanager
+def halting_after(seconds: float) -> Iterator[None]:
+    """Stop the fits in this block from adding rounds, `seconds` after the first one's first."""
+    outer, deadline = HALTED.get(), cache(lambda: time.monotonic() + seconds)
+    token = HALTED.set(lambda: outer() or time.monotonic() > deadline())
+    try:
+        yield
+    finally:
+        HALTED.reset(token)
 
 
 class Stopper:

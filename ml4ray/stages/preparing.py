@@ -12,7 +12,7 @@ from ml4ray.runs.journal import Journal
 
 if TYPE_CHECKING:
     from ml4ray.engine.backtests import TimeChoice
-    from ml4ray.engine.features import Features
+    from ml4ray.engine.features import TableFeatures
     from ml4ray.engine.trials import TrialEvaluator
 
 AUDIT_ROWS = 10_000
@@ -32,7 +32,7 @@ def announce(problem: Problem, journal: Journal) -> None:
 
 @dataclass
 class Generated:
-    features: "Features"
+    features: "TableFeatures"
     time_choice: "TimeChoice"
     evaluator: "TrialEvaluator | None"  # if there is a search, until it is in the object store
 
@@ -41,11 +41,11 @@ def generate_features(problem: Problem) -> Generated:
     """Fit the generator on the tuning rows, and lay those out for the trials."""
     # Importing AutoGluon here, in the background, overlaps the start of Ray.
     from ml4ray.engine.backtests import TimeChoice, choose_time_features
-    from ml4ray.engine.features import Features, blanked
+    from ml4ray.engine.features import TableFeatures, blanked
     from ml4ray.engine.trials import TrialEvaluator, arrange
 
     dataset = problem.dataset
-    features = Features(dataset.schema, readable=any(spec.glass_box for spec in problem.specs))
+    features = TableFeatures(dataset.schema, readable=any(spec.glass_box for spec in problem.specs))
     order, folds = arrange(dataset.tuning, problem.folds + problem.spare_folds)
     rows = dataset.rows.take(order)
     rows = replace(rows, X=features.fit_transform(rows.X))
@@ -53,9 +53,9 @@ def generate_features(problem: Problem) -> Generated:
     linear = [getattr(spec.model_class(), "linear", False) for spec in problem.specs]
     choice = TimeChoice()
     if dataset.policy.name == "temporal":
-        rule = problem.config.split.time_features
+        split = problem.config.split
         choice = choose_time_features(
-            dataset, features, problem.objective, rule, linear=all(linear)
+            dataset, features, problem.objective, split, linear=all(linear)
         )
     if not specs:
         return Generated(features, choice, None)
@@ -82,7 +82,7 @@ def generate_features(problem: Problem) -> Generated:
     )
 
 
-def report_unused(problem: Problem, features: "Features", journal: Journal) -> None:
+def report_unused(problem: Problem, features: "TableFeatures", journal: Journal) -> None:
     if unused := [
         name for name in problem.dataset.schema.names if name not in features.features_in
     ]:

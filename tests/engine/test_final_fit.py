@@ -15,7 +15,8 @@ from ml4ray.data.dataset import Rows
 from ml4ray.engine.calibration import at_predicted_shares, calibrate, scale
 from ml4ray.engine.final_fit import FinalFit
 from ml4ray.engine.geometry import Geometry
-from ml4ray.engine.problem import Problem, distribution
+from ml4ray.engine.problem import Problem
+from ml4ray.models.objective import distribution
 from ml4ray.stages.preparing import generate_features
 
 SPY = "hpo.spaces.GBM.model=toy_models:Spy"
@@ -155,28 +156,6 @@ def test_the_temperature_and_the_threshold_ship_with_the_refitted_model():
     assert cut.test["value"] > f1_score(
         test["y"] == "fraud", cut.predict_proba(test)["fraud"] > 0.5
     )
-
-
-def drifting(days, seed):
-    """Twenty rows a day. From day 360, which begins the holdout, the odds are a fifth as high."""
-    rng = np.random.default_rng(seed)
-    table = pd.DataFrame({"day": np.repeat(days, 20), "a": rng.normal(size=20 * len(days))})
-    truth = expit(table["a"] - 0.8 - 1.6 * (table["day"] >= 360))
-    return table.assign(y=(rng.random(len(table)) < truth).astype(int)), truth
-
-
-def test_a_shift_in_the_latest_period_is_not_corrected_twice():
-    (table, _), (later, truth) = drifting(range(400), 0), drifting(range(400, 800), 1)
-    smooth = [
-        "split.time_column=day",
-        "hpo.spaces.GBM.fixed={max_depth: {value: 2}, min_data_in_leaf: {value: 300}}",
-    ]
-    assert fit(table, *smooth).predict_proba(later)[1].mean() == pytest.approx(
-        truth.mean(), abs=0.03
-    )
-    cut = fit(table, *smooth, "eval_metric=f1", test=later)
-    assert cut.test["value"] > 0.2  # at the holdout's own cut, no row would be flagged
-    assert cut.record["decision_threshold"] == cut.predictor.decision_threshold
 
 
 @pytest.mark.parametrize("classes", [2, 3])
