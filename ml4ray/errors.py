@@ -1,7 +1,10 @@
 """The exceptions that ml4ray raises on purpose. Each carries one message fit to show a user."""
 
 import difflib
+import errno
 from collections.abc import Iterable
+
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InputError(ValueError):

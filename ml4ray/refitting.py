@@ -36,6 +36,8 @@ def refit(
         "positive_class": run.positive_class,
     }
     values["hpo"]["provider"] = "none"
+    # Penalties count in the label's units, and a run of format 1 was tuned in the user's own.
+    values["engine"]["standardise_label"] = run.settings["engine"].get("standardise_label", False)
     # A column must not turn from codes into numbers because this month's all look like numbers.
     kinds = {column["name"]: column["kind"] for column in run.record["schema"]["columns"]}
     values["data"]["categorical"] = [name for name, kind in kinds.items() if kind == "category"]

@@ -17,7 +17,7 @@ parameters:
     auxiliary: true
     why: Grouped TPE keeps the first range that it sees, so it draws this and not num_leaves.
   num_leaves:
-    derive: round(4 * (min(512, 2 ** max_depth) / 4) ** leaf_fraction)
+    derive: round(4 * (min(512, 2 ** max_depth if max_depth > 0 else 512) / 4) ** leaf_fraction)
     why: From 4, as small tables do best with few leaves, to what the depth allows. At most 512, so that the model stays servable.
   min_data_in_leaf: {int_range: [4, 100], log: true, focus: [4, 40], why: No leaf holds a lone row.}
   lambda_l1: {range: [1.0e-8, 3], log: true, focus: [1.0e-3, 1]}

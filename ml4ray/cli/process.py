@@ -1,6 +1,5 @@
 """The process around a command: its clock, its signals, its messages and its exit status."""
 
-import errno
 import io
 import os
 import signal
@@ -10,7 +9,7 @@ import time
 from collections.abc import Callable
 from types import FrameType
 
-from ml4ray.errors import Cancelled, InputError, RunError
+from ml4ray.errors import FULL_DISK, Cancelled, InputError, RunError
 from ml4ray.report.text import printable
 
 STARTED = time.time()
@@ -32,7 +31,7 @@ def run(app: Callable[[], None]) -> None:
         print(printable(f"ml4ray: {error}"), file=sys.stderr)
         sys.exit(128 + _received[0] if _received else 2 if isinstance(error, InputError) else 1)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in FULL_DISK:
             raise
         place = error.filename or "a temporary file"
         sys.exit(printable(f"ml4ray: Cannot write {place}: {os.strerror(error.errno)}."))

@@ -44,6 +44,12 @@ def _check_monotone(config: Ml4Config, specs: Sequence[Spec]) -> None:
             f"{listed(unable)} cannot honour roster.monotone_constraints. "
             "Use GBM:gbdt, XGB:gbtree or CAT:symmetric."
         )
+    for spec in specs:
+        if own := [name for name in spec.fixed | spec.parameters if name.startswith("monotone_c")]:
+            raise InputError(
+                f"{spec.name} sets {own[0]}, which roster.monotone_constraints would replace. "
+                "Give the constraints in one place."
+            )
     if config.engine.num_stack_levels:
         raise InputError("A stacked model is not monotone. Set engine.num_stack_levels=0.")
 

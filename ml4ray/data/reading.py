@@ -16,7 +16,7 @@ from ml4ray.data.locations import locate, suffix_of
 from ml4ray.data.parts import Part, check_names, open_path
 from ml4ray.data.spellings import folded_name
 from ml4ray.data.textfiles import UNTYPED
-from ml4ray.errors import InputError
+from ml4ray.errors import FULL_DISK, InputError
 from ml4ray.memory import total_memory
 
 MAX_COLUMNS = 20_000
@@ -116,6 +116,8 @@ def _opened(source: Any, options: Data, expected: Collection[str]) -> Iterator[p
             with open_path(filesystem, path, options, expected, BATCH_CELLS) as part:
                 yield part
         except (pa.ArrowException, OSError) as error:
+            if isinstance(error, OSError) and error.errno in FULL_DISK:
+                raise  # of the temporary folder, where text is decoded
             raise InputError(f"Cannot read {source}: {str(error).splitlines()[0]}") from None
     else:
         yield _from_dicts(source, expected)

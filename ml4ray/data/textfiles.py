@@ -48,6 +48,8 @@ def read_text(
                 header, longest = _standardise(copy, path, options, expected)
                 yield _delimited_rows(connection, copy, path, header, longest, cells)
         except duckdb.Error as error:
+            if "expected records" in str(error):
+                raise InputError(f"{path} holds no rows, each an object with keys.") from None
             cause = " ".join(str(error).replace(str(copy), path).splitlines()[:3])[:400]
             raise InputError(f"Cannot read {path} as a table: {cause}") from None
 

@@ -87,8 +87,8 @@ class _Backtests:
         self.rows = replace(rows, X=features.transform(rows.X))
         self.tuning_rows = tuning = int((self._times <= times[dataset.tuning].max()).sum())
 
-        starts = [*np.linspace(tuning / 2, tuning, TUNING_ORIGINS + 1), (tuning + len(sample)) / 2]
-        starts = [int(start) for start in starts if start < len(sample)]
+        origins = [*np.linspace(tuning / 2, tuning, TUNING_ORIGINS + 1), (tuning + len(sample)) / 2]
+        starts = [int(origin) for origin in origins if origin < len(sample)]
         horizon, everything = math.ceil(HORIZON * len(sample)), np.arange(len(sample))
         self._folds = [
             Fold(everything[:start], everything[start : start + horizon])

@@ -78,6 +78,10 @@ class TableFeatures(AbstractFeatureGenerator):
         words = self._words.transform(typed[self._words.features_in]) if self._words else typed
         return blanked(self._joined(numbers, words, X.index), self._hidden)
 
+    @staticmethod
+    def get_default_infer_features_in_args() -> dict[str, Any]:
+        return {}
+
     @contextmanager
     def hiding(self, names: Collection[str]) -> Iterator[None]:
         """Blank some features inside this block. A model fitted there never reads them."""

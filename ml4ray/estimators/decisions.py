@@ -1,7 +1,7 @@
 """Scoring a binary classifier at another cut than 0.5, and choosing that cut."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -104,11 +104,8 @@ class Cuts:
 
         Where the score does not depend on the cut, balanced accuracy chooses it.
         """
-        everything, rare, flip = np.arange(len(self.proba)), self._rare, self._flip
         rate = self._rate if self.matter else self._balanced_accuracy
-        cut = best_cut(*rare, lambda flags: rate(everything, flags ^ flip))
-        if flip:
-            return 1 - cut
+        cut = best_cut(self._last, self.proba, partial(rate, np.arange(len(self.proba))))
         # `best_cut` flags the rows above its cut, and probabilities such as 0.5 may equal it.
         return float(np.nextafter(cut, 2)) if (self.proba == cut).any() else cut
 
@@ -117,11 +114,9 @@ class Cuts:
 
         None stands for the model's own: no cut matters, or a class has no second row to choose on.
         """
-        if self._rare[0].sum() < 2 or not self.matter:
+        if np.bincount(self._last, minlength=2).min() < 2 or not self.matter:
             return None
-        flip = self._flip
-        flags = cross_fitted_flags(*self._rare, lambda rows, flags: self._rate(rows, flags ^ flip))
-        return flagging(self.proba, flags ^ flip)
+        return flagging(self.proba, cross_fitted_flags(self._last, self.proba, self._rate))
 
     @property
     def _scorer(self) -> Any:
@@ -134,15 +129,6 @@ class Cuts:
     @cached_property
     def _last(self) -> np.ndarray:
         return np.ravel(self.sample.y) == self.model.classes_[1]
-
-    @property
-    def _flip(self) -> bool:
-        """Cuts are tried at the rows of the positive class, so the rarer one takes that role."""
-        return bool(self._last.mean() > 0.5)
-
-    @property
-    def _rare(self) -> tuple[np.ndarray, np.ndarray]:
-        return (~self._last, 1 - self.proba) if self._flip else (self._last, self.proba)
 
     def _rate(self, rows: np.ndarray, flags: np.ndarray) -> float:
         scorer = self._scorer

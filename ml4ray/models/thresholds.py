@@ -25,10 +25,12 @@ def best_cut(
     `>` and `>=` flag the same rows.
     """
     levels = np.concatenate([[0.0], np.unique(proba), [1.0]])
-    # Lowering a cut can only pay once it takes in another positive row.
-    worth_flagging = np.searchsorted(levels[1:], np.unique(proba[positive]))
-    steps = np.linspace(0, len(worth_flagging) - 1, min(tries, len(worth_flagging)))
-    gaps = np.append(worth_flagging[steps.round().astype(int)], [0, len(levels) - 2])
+    # The best cut lies just below a positive row and just above a negative one. The rarer of the
+    # two classes gives fewer places to try.
+    common = bool(positive.mean() > 0.5)
+    places = np.searchsorted(levels[1:], np.unique(proba[positive ^ common])) + common
+    steps = np.linspace(0, len(places) - 1, min(tries, len(places)))
+    gaps = np.append(places[steps.round().astype(int)], [0, len(levels) - 2])
     cuts = {DEFAULT_CUT, *((levels[gaps] + levels[gaps + 1]) / 2).tolist()}
     mildest_first = sorted(cuts, key=lambda cut: abs(cut - DEFAULT_CUT))
     return max(mildest_first, key=lambda cut: np.nan_to_num(score(proba > cut), nan=-np.inf))
@@ -42,7 +44,7 @@ def cross_fitted_flags(
     `score` takes some row positions and a mask of those flagged. Higher is better.
     """
     everything, flags = np.arange(len(proba)), np.empty(len(proba), dtype=bool)
-    by_class = np.argsort(positive, kind="stable")
+    by_class = np.argsort(positive ^ (positive.mean() > 0.5), kind="stable")
     for part in (by_class[start::PARTS] for start in range(min(PARTS, len(proba)))):
         rest = np.delete(everything, part)
         cut = best_cut(positive[rest], proba[rest], partial(score, rest), QUICK_TRIES)

@@ -41,6 +41,12 @@ MODELS = {
     "gaussian_nb": "sklearn.naive_bayes.GaussianNB",
 }
 SPLITTER = "TrainTestSplitter"
+# The kinds of folds that keep copied rows together.
+GROUPED = {
+    "k_fold": "group_k_fold",
+    "stratified_k_fold": "stratified_group_k_fold",
+    "shuffle_split": "group_shuffle_split",
+}
 _SCALERS = ("StandardScaler", "MinMaxScaler", "RobustScaler", "MaxAbsScaler")
 _ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
 TRANSFORMERS = {
@@ -130,8 +136,8 @@ def splitter_of(kind: str, folds: int, modeling: Modeling, seed: int) -> Any:
     if kind == "time_series_split":
         window = {"max_train_size": modeling.cv_max_train_size, "test_size": modeling.cv_test_size}
         return ForwardSplit(folds, gap=modeling.cv_gap, **window)
-    if kind == "shuffle_split":
-        return model_selection.ShuffleSplit(folds, test_size=0.2, random_state=seed)
-    shuffle = modeling.cv_shuffle is not False
     splitter = getattr(model_selection, kind.title().replace("_", ""))
+    if kind.endswith("shuffle_split"):
+        return splitter(folds, test_size=0.2, random_state=seed)
+    shuffle = modeling.cv_shuffle is not False
     return splitter(folds, shuffle=shuffle, random_state=seed if shuffle else None)

@@ -11,6 +11,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 
 from ml4ray.data.columns import Column, Reader, Schema, as_frame
+from ml4ray.data.holdout import with_copies
 from ml4ray.data.labelled import open_labelled, schema_of, type_features
 from ml4ray.data.labels import MAX_INFERRED_CLASSES, read_labels
 from ml4ray.data.splits import SplitPolicy
@@ -67,6 +68,11 @@ def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> Prepared
     groups = _take_groups(typed, modeling, folding, notes)
     schema = schema_of(typed, reader)
     rows = Sample(as_frame({name: values for name, (_, values) in typed.items()}, len(y)), y)
+
+    if groups is None and splitter.shuffle and modeling.cv_shuffle is not False:
+        policy = SplitPolicy(splitter.random_state, y if target.classes else None)
+        if (groups := with_copies(policy, rows.X, y, notes).groups) is not None:
+            folding = parts.GROUPED[folding]
 
     train, test = _set_aside(np.arange(len(y)), splitter.test_size, splitter, y, groups, folding)
     share = splitter.validation_size / (1 - splitter.test_size)
@@ -159,10 +165,10 @@ def _set_aside(
     if not share:
         return rows, rows[:0]
     if groups is not None:
-        temporal = folding == "time_series_split"
-        return SplitPolicy(
-            splitter.random_state, None, None if temporal else groups, groups if temporal else None
-        ).carve(rows, share)
+        seed, classes = splitter.random_state, y if splitter.stratify else None
+        if folding == "time_series_split":
+            return SplitPolicy(seed, times=groups).carve(rows, share)
+        return SplitPolicy(seed, classes, groups).carve(rows, share)
     try:
         strata = y[rows] if splitter.stratify else None
         return tuple(

@@ -13,7 +13,7 @@ MAX_CLOSING_SHARE = 0.6  # of the search, so that screening always gets the rest
 
 
 def fit_floor(limit: float) -> float:
-    """Return the seconds that the final fit is always given."""
+    """Return the seconds that the search must leave to the final fit."""
     return min(limit, max(limit / 4, 10))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import joblib
 import numpy as np
 from autogluon.tabular import TabularPredictor
+from scipy.stats import rankdata
 from threadpoolctl import threadpool_limits
 
 from ml4ray.engine import evaluation
@@ -23,11 +24,13 @@ from ml4ray.models.scored import Scored
 from ml4ray.models.stopping import HALTED
 from ml4ray.runs.journal import Journal
 from ml4ray.scratch import Scratch
-from ml4ray.search.ledger import fit_floor, wrap_up_reserve
+from ml4ray.search.ledger import wrap_up_reserve
 from ml4ray.search.records import Winner
 from ml4ray.stages.preparing import Generated
 
+MIN_FIT_SECONDS = 3
 UNTIMED_REFIT_SHARE = 0.2
+WRAP_UP_PREDICTIONS = 6  # about the cost of scoring, timing and probing the model
 CUT_FOLDS = 4
 CUT_ROWS = 100  # of the rarer class, that are enough to place a cut
 IMPORTANCE_SHARE = 0.02  # of the run so far
@@ -72,7 +75,12 @@ def _fit_winners(
     cores = min(joblib.cpu_count(), config.execution.max_cpus or math.inf)
     final = FinalFit(dataset, generated.features, problem.objective, config, int(cores), choice)
     limit = config.engine.time_limit
-    end = limit - wrap_up_reserve(limit) if limit else math.inf
+    end = math.inf
+    if limit:
+        # With thousands of columns, even a prediction of one row takes much of a second.
+        begun = journal.seconds
+        generated.features.transform(dataset.rows.X.iloc[:1])
+        end = limit - wrap_up_reserve(limit) - WRAP_UP_PREDICTIONS * (journal.seconds - begun)
     refit = config.engine.refit_full
 
     with journal.stage("ag_fit"):
@@ -146,7 +154,10 @@ def _rows_for_cut(
     members = [(spec, winners[spec.name].params) for spec in problem.specs if spec.title in used]
     with Scratch() as folder:
         bag = final.fit(members, Geometry(CUT_FOLDS, 0, False), None, folder / "predictor")
-        return evaluation.validated(bag, dataset, problem.metric)[bag.model_best]
+        bagged = evaluation.validated(bag, dataset, problem.metric)[bag.model_best]
+    # The bag's models stop at other rounds, so only their ranks carry over to this model's scale.
+    ranks = (rankdata(bagged.output) - 0.5) / len(bagged.output)
+    return replace(bagged, output=np.quantile(scored.output, ranks, method="inverted_cdf"))
 
 
 def _title(model: str) -> str:
@@ -166,7 +177,7 @@ def _fit(
     geometry = wanted = problem.geometry
     seconds = None
     if limit := problem.config.engine.time_limit:
-        seconds = max(end - journal.seconds, fit_floor(limit))
+        seconds = max(end - journal.seconds, MIN_FIT_SECONDS)
         costs = [winner.core_seconds for winner in winners.values()]
         one_of_each = sum(cost or 0 for cost in costs)
         geometry = wanted.within(

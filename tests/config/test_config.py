@@ -74,6 +74,11 @@ def test_trial_multipliers_and_their_floor(spec, configured, expected):
         (["roster.models=[rulefit]", "engine.sample_weight=w"], "binary", "no row weights"),
         (["roster.models=[RF]", "roster.monotone_constraints.a=1"], "binary", "cannot honour"),
         (["roster.monotone_constraints.a=1"], "multiclass", "no meaning"),
+        (
+            ["roster.monotone_constraints.a=1", "hpo.spaces.GBM.fixed.monotone_constraints=[1]"],
+            "binary",
+            "in one place",
+        ),
         (["hpo.spaces.GBM.requires=no_such_package"], "binary", "pip install no_such_package"),
         (["hpo.spaces.GBM.parameters.max_depth.range=[9, 2]"], "binary", "must rise"),
     ],

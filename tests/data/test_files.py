@@ -213,3 +213,9 @@ def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separa
     file = tmp_path_factory.getbasetemp() / "written.csv"
     file.write_text(text.getvalue(), encoding="utf-8")
     assert cells(read_table(file, Data(), "xyz").fillna("")) == rows
+
+
+@pytest.mark.parametrize("text", ["{}", "[]", "[1, 2]"])
+def test_json_without_rows_is_refused_plainly(csv, text):
+    with pytest.raises(InputError, match="holds no rows"):
+        reading.read_table(csv(text, "table.json"), Data(), [])

@@ -214,3 +214,14 @@ def test_a_roster_runs_notebook(cluster, cancer, monkeypatch):
     run = fit_pipeline(cancer, "y", toys.config("tuned_single"), test=cancer)
     shown = execute(notebook_of(run).decode())
     assert "GBM:gbdt trial 3" in shown and str(run.held_out["value"]) in shown and "test" in shown
+
+
+@pytest.mark.parametrize("kind", ["k_fold", "stratified_k_fold", "shuffle_split"])
+def test_copied_rows_stay_on_one_side_of_a_recipes_splits(kind):
+    config = recipe(exclude=(), cv_type=kind)
+    config["preprocessing"] = [STEPS[0] | {"params": {"test_size": 0.2}}, *STEPS[2:]]
+    prepared = prepare(pd.concat([toys.table()] * 2), "y", config)
+    seen = prepared.train.X["a"].to_numpy()
+    assert not np.isin(prepared.test.X["a"], seen).any()
+    assert not any(np.isin(seen[val], seen[train]).any() for train, val in prepared.job.inner)
+    assert any("copies" in note for note in prepared.notes)

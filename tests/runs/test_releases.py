@@ -186,6 +186,17 @@ def test_a_tuned_run_keeps_its_search_and_its_test_score(unpacked, release):
     assert log_loss == pytest.approx(run.test["value"], rel=1e-5)
 
 
+def test_winners_that_were_tuned_in_the_labels_own_units_are_refitted_in_them(unpacked, tmp_path):
+    runs = (folder / "run" for folder in finished(unpacked, "0.3.0"))
+    old = next(
+        run
+        for run in map(load, runs)
+        if run.record["kind"] == "roster" and run.problem_type == "regression"
+    )
+    command("refit", old.path, Path(old.path).parent / "rows.csv", "--out", tmp_path / "new")
+    assert not load(tmp_path / "new").config.engine.standardise_label
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_an_archive_holds_every_kind_of_column_and_adjustment(unpacked, release):
     records = [read(folder / "run/run.json") for folder in finished(unpacked, release)]
