@@ -115,7 +115,8 @@ def rolling(entry, rule, *settings):
     return {key: [test[key] for test in tests] for key in ("value", "constant")}
 
 
-def main(names):
+def main(names=()):
+    results = []
     rows = [["Table", "Backtested", "Always kept", "Always dropped", "Constant"]]
     rows[0] += ["Against the better rule", "Cuts lost to the constant"]
     for entry in (entry for entry in ENTRIES if entry.name in names or not names):
@@ -123,11 +124,12 @@ def main(names):
             common.once(f"periods/{entry.name}/{rule}", partial(rolling, entry, rule))
             for rule in RULES
         ]
+        results += found
         means, constant = [fmean(each["value"]) for each in found], found[0]["constant"]
         lost = int(np.greater(found[0]["value"], constant).sum())
         figures = [f"{mean:.5g}" for mean in (*means, fmean(constant))]
         rows.append([entry.name, *figures, f"{means[0] / min(means[1:]) - 1:+.1%}", lost])
-    common.write_section("periods", common.markdown(rows))
+    common.write_section("periods", common.markdown(rows), results)
 
 
 if __name__ == "__main__":

@@ -176,7 +176,7 @@ def _fit(
     """Fit what the time affords."""
     geometry = wanted = problem.geometry
     seconds = None
-    if limit := problem.config.engine.time_limit:
+    if problem.config.engine.time_limit:
         seconds = max(end - journal.seconds, MIN_FIT_SECONDS)
         costs = [winner.core_seconds for winner in winners.values()]
         one_of_each = sum(cost or 0 for cost in costs)
