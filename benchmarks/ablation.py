@@ -16,12 +16,12 @@ import joblib
 from threadpoolctl import threadpool_limits
 
 from benchmarks import common, datasets
-from ml4ray.engine.problem import Problem
-from ml4ray.models.screen import Screen
-from ml4ray.quiet import quiet
-from ml4ray.search.records import Result
+from ml4ray.automl.preparing import generate_features
+from ml4ray.automl.problem import Problem
+from ml4ray.fits.limits import Screen
+from ml4ray.fits.records import Result
+from ml4ray.host.quiet import quiet
 from ml4ray.search.screening import MAX_SCREEN_ROUNDS
-from ml4ray.stages.preparing import generate_features
 
 BOOSTERS = ("GBM", "XGB", "CAT")
 SCREENING = "ml4ray.search.screening"
@@ -40,7 +40,7 @@ VARIANTS = {
     "no_sample": [(f"{SCREENING}.MIN_SAMPLE_ROWS", math.inf)],
     "no_hopeless_stops": [(f"{SCREENING}.ScreeningStrategy._screen", unbounded)],
     "no_rechecks": [(f"{SCREENING}.SHORTLIST", 1)],
-    "with_balancing": [("ml4ray.engine.problem.PROPER", ())],
+    "with_balancing": [("ml4ray.automl.problem.PROPER", ())],
     "width_1": ["hpo.parallel_trials=1"],
     "width_16": ["hpo.parallel_trials=16"],
     "short_width_1": [*LARGE, "hpo.parallel_trials=1"],

@@ -208,11 +208,11 @@ def search_only(entry, config, data=None):
     from types import SimpleNamespace
 
     from benchmarks import datasets
-    from ml4ray.engine.problem import Problem
-    from ml4ray.quiet import quiet
+    from ml4ray.automl import fingerprint, preparing, searching
+    from ml4ray.automl.problem import Problem
+    from ml4ray.host.quiet import quiet
     from ml4ray.runs import folder
     from ml4ray.runs.journal import Journal
-    from ml4ray.stages import fingerprint, preparing, searching
 
     with quiet(), ThreadPoolExecutor(1) as background:
         problem = Problem.of(

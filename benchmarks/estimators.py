@@ -13,8 +13,8 @@ from xgboost import XGBClassifier
 
 from benchmarks import common, datasets
 from ml4ray import SearchCV
-from ml4ray.quiet import quiet
-from ml4ray.runtime.session import ray_session
+from ml4ray.distributed.session import ray_session
+from ml4ray.host.quiet import quiet
 
 LIGHTGBM = (
     LGBMClassifier(n_estimators=200, n_jobs=1, verbose=-1),

@@ -16,9 +16,9 @@ from ray.cluster_utils import Cluster
 
 from benchmarks import common, datasets
 from ml4ray import load
+from ml4ray.distributed.session import private_ray
 from ml4ray.runs.log import read_log
 from ml4ray.runs.store import Store
-from ml4ray.runtime.session import private_ray
 
 FAULTS = (
     "a worker process",

@@ -16,8 +16,8 @@ import pyarrow.parquet
 
 from benchmarks import common
 from ml4ray import Ml4Config, fit_pipeline
+from ml4ray.automl import fitting, publishing
 from ml4ray.data import dataset
-from ml4ray.stages import fitting, publishing
 
 BARE = """
 import sys, pandas

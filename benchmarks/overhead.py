@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from benchmarks import common
 from ml4ray.config.schema import Hpo
 from ml4ray.config.specs import load_spec
+from ml4ray.distributed.budget_actor import Limits
+from ml4ray.distributed.monitor import JournalMonitor
+from ml4ray.distributed.session import ray_session
+from ml4ray.distributed.study_group import Search
+from ml4ray.fits.records import Score
 from ml4ray.runs import folder
+from ml4ray.runs.fingerprint import Question
 from ml4ray.runs.journal import Journal
-from ml4ray.runs.question import Question
-from ml4ray.runtime.budget_actor import Limits
-from ml4ray.runtime.driver import Search
-from ml4ray.runtime.session import ray_session
-from ml4ray.search.records import Score
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.samplers import make_sampler
 from ml4ray.search.space import Facts, Space
-from ml4ray.stages.monitor import JournalMonitor
 
 FIT_SECONDS = 0.02
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks import common, datasets
 from benchmarks.peers import plain
-from ml4ray.runtime.session import ray_session
+from ml4ray.distributed.session import ray_session
 
 TRIALS = {"credit": 40, "check_times": 20}
 

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 from benchmarks import common, datasets
 from benchmarks.simulation import Recording, simulate
-from ml4ray.models.screen import Screen
-from ml4ray.quiet import quiet
-from ml4ray.runtime.budget_actor import Limits
-from ml4ray.runtime.driver import Search
-from ml4ray.runtime.session import ray_session
-from ml4ray.search.records import Fit, FitKey
-from ml4ray.stages.preparing import generate_features
+from ml4ray.automl.preparing import generate_features
+from ml4ray.distributed.budget_actor import Limits
+from ml4ray.distributed.session import ray_session
+from ml4ray.distributed.study_group import Search
+from ml4ray.fits.limits import Screen
+from ml4ray.fits.records import Fit, FitKey
+from ml4ray.host.quiet import quiet
 
 CORES = (2, 16, 64, 256)
 UNLIMITED = 10_000

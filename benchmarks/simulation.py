@@ -7,8 +7,8 @@ import time
 from dataclasses import dataclass, replace
 from statistics import median
 
-from ml4ray.search.ledger import Demand, Ledger
-from ml4ray.search.records import Result, Score
+from ml4ray.fits.records import Result, Score
+from ml4ray.scheduling.allocator import Demand, Ledger
 
 
 @dataclass

@@ -6,11 +6,11 @@ import xgboost
 from sklearn.base import clone
 
 from benchmarks import common, datasets
+from ml4ray.automl.preparing import generate_features
+from ml4ray.automl.problem import Problem
 from ml4ray.config.specs import load_spec, spec_names
-from ml4ray.engine.problem import Problem
-from ml4ray.quiet import quiet
-from ml4ray.search.records import Fit, FitKey
-from ml4ray.stages.preparing import generate_features
+from ml4ray.fits.records import Fit, FitKey
+from ml4ray.host.quiet import quiet
 
 # Short fits, in which a wrapper's own costs weigh the most.
 SHORT = {

@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks import common, datasets, overhead
 from benchmarks.peers import automl, plain
 from ml4ray import fit_pipeline, load
-from ml4ray.runtime.session import ray_session
+from ml4ray.distributed.session import ray_session
 
 SEEDS = (0, 1, 2)
 # The contenders in which ml4ray has no part, and their packages.

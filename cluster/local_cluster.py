@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from ray.cluster_utils import Cluster
 
-from ml4ray.runtime.session import private_ray
-from ml4ray.scratch import Scratch
+from ml4ray.distributed.session import private_ray
+from ml4ray.host.scratch import Scratch
 
 
 def main() -> None:

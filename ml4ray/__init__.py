@@ -3,12 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ml4ray import _moved
+
 if TYPE_CHECKING:
     from ml4ray.config import Ml4Config
     from ml4ray.errors import Cancelled, InputError, RunError
     from ml4ray.estimators.search_cv import SearchCV
     from ml4ray.pipeline import fit_pipeline
-    from ml4ray.runs.run import Run, load
+    from ml4ray.serving.run import Run, load
 
 __all__ = [
     "Cancelled",
@@ -26,12 +28,15 @@ _HOMES = {
     "Cancelled": "errors",
     "InputError": "errors",
     "Ml4Config": "config",
-    "Run": "runs.run",
+    "Run": "serving.run",
     "RunError": "errors",
     "SearchCV": "estimators.search_cv",
     "fit_pipeline": "pipeline",
-    "load": "runs.run",
+    "load": "serving.run",
 }
+
+
+_moved.register()
 
 
 def __getattr__(name: str) -> Any:

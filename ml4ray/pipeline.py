@@ -7,22 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from ml4ray.automl import fingerprint, preparing
+from ml4ray.automl.problem import Problem
+from ml4ray.automl.search_report import search_warnings
+from ml4ray.automl.searching import search
 from ml4ray.config import Ml4Config
 from ml4ray.config.presets import is_recipe
 from ml4ray.data.locations import Location
-from ml4ray.engine.problem import Problem
 from ml4ray.errors import InputError
 from ml4ray.events import Observer
-from ml4ray.quiet import quiet
-from ml4ray.report.search_report import search_warnings
+from ml4ray.fits.records import Winner
+from ml4ray.host.quiet import quiet
+from ml4ray.host.scratch import Scratch
 from ml4ray.runs import folder
 from ml4ray.runs.journal import Journal
 from ml4ray.runs.layout import COMMON_FILES
-from ml4ray.runs.run import Run
-from ml4ray.scratch import Scratch
-from ml4ray.search.records import Winner
-from ml4ray.stages import fingerprint, preparing
-from ml4ray.stages.searching import search
+from ml4ray.serving.run import Run
 
 _FILES = (*COMMON_FILES, "ensemble_composition.json", "report.html", "predictor/predictor.pkl")
 
@@ -105,8 +105,8 @@ def _run_stages(
     }
 
     # These import AutoGluon, which the background thread has done by now.
-    from ml4ray.stages.fitting import fit_winners
-    from ml4ray.stages.publishing import publish
+    from ml4ray.automl.fitting import fit_winners
+    from ml4ray.automl.publishing import publish
 
     fitted = fit_winners(problem, generated.result(), winners, journal, bundle / "predictor")
     publish(problem, searched, winners, fitted, fingerprints, journal, bundle)

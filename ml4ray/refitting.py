@@ -8,7 +8,7 @@ from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.pipeline import fit_pipeline
 from ml4ray.runs.overlap import is_within
-from ml4ray.runs.run import RecipeRun, Run
+from ml4ray.serving.run import RecipeRun, Run
 
 
 def refit(

@@ -34,7 +34,7 @@ def cluster():
     import ray
     from ray.cluster_utils import Cluster
 
-    from ml4ray.runtime.session import private_ray
+    from ml4ray.distributed.session import private_ray
 
     folder = Path(tempfile.mkdtemp(prefix="ray", dir="/tmp"))
     cluster = Cluster()

@@ -14,7 +14,7 @@ from ml4ray.config import Ml4Config
 from ml4ray.config.presets import resolve
 from ml4ray.config.schema import Hpo
 from ml4ray.config.specs import load_spec
-from ml4ray.search.records import Result, Score
+from ml4ray.fits.records import Result, Score
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.space import Facts, Space
 

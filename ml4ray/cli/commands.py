@@ -101,7 +101,7 @@ def plan(
 
         _say(plan_lines(data, label, resolved))
     else:
-        from ml4ray import planning
+        from ml4ray.automl import estimate as planning
 
         _say(planning.plan(data, label, resolved).lines())
 
@@ -121,7 +121,7 @@ def predict(
     from ml4ray import Ml4Config, load
     from ml4ray.config.presets import with_settings
     from ml4ray.runs.overlap import refuse_file_over_inputs
-    from ml4ray.runs.predictions import write_predictions
+    from ml4ray.serving.predictions import write_predictions
 
     loaded = load(run, lazy=True)
     refuse_file_over_inputs("--out", out, data, run, loaded.record)
@@ -176,7 +176,7 @@ def export(
 ) -> None:
     """Write a notebook that repeats a run's search."""
     from ml4ray import load
-    from ml4ray.notebook import notebook_of
+    from ml4ray.report.notebook import notebook_of
     from ml4ray.runs.overlap import refuse_file_over_inputs
     from ml4ray.runs.store import Store
 

@@ -1,1 +1,1 @@
-"""Reading tables, column types, labels and the split policy."""
+"""Reading tables, and typing their columns and labels."""

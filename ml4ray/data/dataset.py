@@ -14,11 +14,11 @@ from ml4ray.config.schema import Data
 from ml4ray.data.cells import Distinct, is_text
 from ml4ray.data.columns import Column, Reader, Schema, as_frame
 from ml4ray.data.headers import UNNAMED
-from ml4ray.data.holdout import complete, reserve_holdout, split_policy
 from ml4ray.data.labelled import open_labelled, schema_of, type_features
-from ml4ray.data.splits import SplitPolicy
 from ml4ray.data.target import Target, infer_target, look_alike, training_labels
 from ml4ray.errors import InputError, listed
+from ml4ray.splits.plan import complete, reserve_holdout, split_policy
+from ml4ray.splits.policy import SplitPolicy
 
 MIN_ROWS = 20
 RARE_CLASS_ROWS = 10

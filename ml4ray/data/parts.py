@@ -21,7 +21,7 @@ from ml4ray.data.locations import suffix_of
 from ml4ray.data.spellings import folded_name
 from ml4ray.data.textfiles import JSON_SUFFIXES, UNTYPED, read_text
 from ml4ray.errors import InputError, listed
-from ml4ray.scratch import Scratch
+from ml4ray.host.scratch import Scratch
 
 THREADS = 8  # that read the parts of a folder
 _FORMATS = {

@@ -17,7 +17,7 @@ from ml4ray.data.parts import Part, check_names, open_path
 from ml4ray.data.spellings import folded_name
 from ml4ray.data.textfiles import UNTYPED
 from ml4ray.errors import FULL_DISK, InputError
-from ml4ray.memory import total_memory
+from ml4ray.host.memory import total_memory
 
 MAX_COLUMNS = 20_000
 BATCH_CELLS = 4_000_000

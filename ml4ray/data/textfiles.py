@@ -19,7 +19,7 @@ from ml4ray.data.headers import Header, arff_header, find_header
 from ml4ray.data.locations import suffix_of
 from ml4ray.data.quotes import Rewriter
 from ml4ray.errors import InputError, listed
-from ml4ray.scratch import Scratch
+from ml4ray.host.scratch import Scratch
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

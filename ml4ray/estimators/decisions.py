@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from ml4ray.estimators.sample import Sample, writable
 from ml4ray.estimators.scoring import Decide, Scoring, is_standard
-from ml4ray.models.thresholds import best_cut, cross_fitted_flags
+from ml4ray.scoring.thresholds import best_cut, cross_fitted_flags
 
 
 def is_binary(estimator: Any, y: Any) -> bool:

@@ -16,17 +16,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from ml4ray.estimators import failures, folds
+from ml4ray.estimators import failures
 from ml4ray.estimators.arguments import ErrorScore
+from ml4ray.estimators.checkpoints import fit_watched, on_one_thread
 from ml4ray.estimators.decisions import Cuts, flagging, probabilities, scores_labels
+from ml4ray.estimators.fold_cache import Stage, StageCache
 from ml4ray.estimators.pipelines import RowFilter, fit_whole, for_last_step, is_plain_pipeline
 from ml4ray.estimators.routing import routing_enabled
 from ml4ray.estimators.sample import Sample, Split
 from ml4ray.estimators.scoring import Decide, Scoring, is_standard
-from ml4ray.estimators.stages import Stage, StageCache
-from ml4ray.models.checkpoints import fit_watched, on_one_thread
-from ml4ray.search.bars import is_behind
-from ml4ray.search.records import Fit, Score
+from ml4ray.fits.records import Fit, Score
+from ml4ray.search.thresholds import is_behind
+from ml4ray.splits import splitters as folds
 
 View = tuple[Any, Sample]  # a fitted model, and rows as it takes them
 

@@ -9,17 +9,17 @@ from typing import Any
 
 import ray
 
+from ml4ray.distributed.budget_actor import Limits
+from ml4ray.distributed.fit_task import Evaluator
+from ml4ray.distributed.monitor import JournalMonitor
+from ml4ray.distributed.nodes import Capacity
+from ml4ray.distributed.session import keep_ray
+from ml4ray.distributed.study_actor import Update
+from ml4ray.distributed.study_group import Search
 from ml4ray.estimators.failures import raise_fatal
 from ml4ray.estimators.plans import EstimatorPlan
+from ml4ray.fits.records import Outcome, Result, TrialRecord
 from ml4ray.runs.journal import Journal
-from ml4ray.runtime.budget_actor import Limits
-from ml4ray.runtime.driver import Search
-from ml4ray.runtime.fit_task import Evaluator
-from ml4ray.runtime.nodes import Capacity
-from ml4ray.runtime.session import keep_ray
-from ml4ray.runtime.study_actor import Update
-from ml4ray.search.records import Outcome, Result, TrialRecord
-from ml4ray.stages.monitor import JournalMonitor
 
 OnTrial = Callable[
     [str, TrialRecord, int], None

@@ -9,7 +9,7 @@ import cloudpickle
 from ml4ray.errors import RunError
 from ml4ray.estimators.arguments import ErrorScore
 from ml4ray.estimators.scoring import NoTargetError
-from ml4ray.search.records import Score
+from ml4ray.fits.records import Score
 
 
 def stands_in(error_score: ErrorScore) -> bool:

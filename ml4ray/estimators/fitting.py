@@ -19,9 +19,9 @@ from ml4ray.estimators.job import MAIN, Job
 from ml4ray.estimators.pipelines import fit_whole
 from ml4ray.estimators.routing import Router
 from ml4ray.estimators.sample import Sample
+from ml4ray.fits.records import Outcome, TrialRecord
 from ml4ray.runs import folder
 from ml4ray.runs.journal import Journal
-from ml4ray.search.records import Outcome, TrialRecord
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state, get_tags
 
 from ml4ray.errors import InputError
-from ml4ray.estimators import folds
 from ml4ray.estimators.arguments import Arguments
 from ml4ray.estimators.decisions import is_binary
 from ml4ray.estimators.evaluator import EstimatorEvaluator
@@ -26,7 +25,8 @@ from ml4ray.estimators.routing import Router
 from ml4ray.estimators.sample import Sample, Split
 from ml4ray.estimators.scoring import Scoring
 from ml4ray.estimators.space import UserSpace, check_names
-from ml4ray.runs.question import Question, digest
+from ml4ray.runs.fingerprint import Question, digest
+from ml4ray.splits import splitters as folds
 
 MAIN = "SearchCV"
 

@@ -9,12 +9,12 @@ from pydantic import Field
 
 from ml4ray.config.section import Section
 from ml4ray.errors import InputError, unknown
+from ml4ray.estimators.checkpoints import unit_of
 from ml4ray.estimators.pipelines import is_plain_pipeline
 from ml4ray.estimators.space import UserSpace
-from ml4ray.models.checkpoints import unit_of
+from ml4ray.fits.records import Result
 from ml4ray.search.enumeration import HalvingStrategy, ListStrategy, halving_schedule
 from ml4ray.search.pruning import BetweenRounds, make_pruner
-from ml4ray.search.records import Result
 from ml4ray.search.sampling import OptunaStrategy
 from ml4ray.search.study import Scoreboard, Strategy, Study
 

@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from ml4ray.errors import InputError
 from ml4ray.estimators.plans import EstimatorPlan
-from ml4ray.search.records import Outcome, Result
+from ml4ray.fits.records import Outcome, Result
 
 
 def cv_results(

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from autogluon.tabular.models import EBMModel
 
+from ml4ray.features.units import Unit, Units
 from ml4ray.models.family import Family
-from ml4ray.models.units import Unit, Units
 
 
 class Ebm(Family, EBMModel):

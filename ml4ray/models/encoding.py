@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ml4ray.features.units import Units
 from ml4ray.models.family import Family
-from ml4ray.models.units import Units
 
 MAX_LEVELS = 100
 

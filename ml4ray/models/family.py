@@ -16,9 +16,9 @@ from autogluon.core.utils.early_stopping import NoES, SimpleES
 from autogluon.core.utils.exceptions import NoValidFeatures
 from sklearn.utils.class_weight import compute_sample_weight
 
-from ml4ray.models.screen import Screen
+from ml4ray.features.units import Units
+from ml4ray.fits.limits import Screen
 from ml4ray.models.stopping import Stopper
-from ml4ray.models.units import Units
 
 T = TypeVar("T")
 _UNSET = object()

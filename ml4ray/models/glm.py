@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression, TweedieRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from ml4ray.features.units import Units
 from ml4ray.models.encoding import NumericFamily
-from ml4ray.models.units import Units
 
 _POWERS = {"gaussian": 0, "poisson": 1, "tweedie": 1.5, "gamma": 2}
 

@@ -8,8 +8,8 @@ import pandas as pd
 from imodels import RuleFitClassifier, RuleFitRegressor
 from scipy.special import expit
 
+from ml4ray.features.units import Units
 from ml4ray.models.encoding import NumericFamily
-from ml4ray.models.units import Units
 
 _CONDITION = re.compile(r"X_?(\d+)(?:( [<>=]+ )(\S+))?")
 

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
+from ml4ray.features.units import SAME, Unit, Units
 from ml4ray.models.family import Family
-from ml4ray.models.units import SAME, Unit, Units
 
 MAX_BINS = 6
 MIN_BIN_SHARE = 0.05

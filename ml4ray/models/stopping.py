@@ -10,7 +10,7 @@ from typing import Literal
 
 from autogluon.core.utils.early_stopping import AbstractES, AdaptiveES
 
-from ml4ray.models.screen import Screen
+from ml4ray.fits.limits import Screen
 
 Ending = Literal["converged", "hopeless", "clock"]
 FIRST_VERDICT_ROUND = 24

@@ -7,9 +7,9 @@ from sklearn import model_selection
 from sklearn.compose import ColumnTransformer, make_column_selector
 
 from ml4ray.errors import InputError, unknown
-from ml4ray.estimators.folds import ForwardSplit
 from ml4ray.estimators.pipelines import RowFilter
 from ml4ray.recipes.schema import Modeling, Step
+from ml4ray.splits.splitters import ForwardSplit
 
 _PAIRS = {
     "random_forest": "sklearn.ensemble.RandomForest",

@@ -11,18 +11,18 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 
 from ml4ray.data.columns import Column, Reader, Schema, as_frame
-from ml4ray.data.holdout import with_copies
 from ml4ray.data.labelled import open_labelled, schema_of, type_features
 from ml4ray.data.labels import MAX_INFERRED_CLASSES, read_labels
-from ml4ray.data.splits import SplitPolicy
 from ml4ray.data.target import Target, sorted_classes
 from ml4ray.errors import InputError
-from ml4ray.estimators.folds import check_classes
 from ml4ray.estimators.job import Job
 from ml4ray.estimators.pipelines import Sample
 from ml4ray.estimators.search_cv import SearchCV
 from ml4ray.recipes import parts
 from ml4ray.recipes.schema import Modeling, Recipe, Splitter
+from ml4ray.splits.plan import with_copies
+from ml4ray.splits.policy import SplitPolicy
+from ml4ray.splits.splitters import check_classes
 
 MODEL = "model"
 

@@ -13,23 +13,23 @@ import pandas as pd
 import yaml
 
 from ml4ray.data.locations import Location
+from ml4ray.distributed.session import ray_session
 from ml4ray.estimators.execution import Execution
-from ml4ray.estimators.folds import freeze
 from ml4ray.estimators.job import MAIN
 from ml4ray.events import Observer
+from ml4ray.host.scratch import Scratch
+from ml4ray.host.versions import recorded_versions
 from ml4ray.recipes import parts
 from ml4ray.recipes.preparing import MODEL, Prepared, prepare
 from ml4ray.runs import folder
 from ml4ray.runs.journal import Journal
 from ml4ray.runs.layout import COMMON_FILES, FORMAT
-from ml4ray.runs.metrics import recipe_metrics
-from ml4ray.runs.outputs import estimator_output
 from ml4ray.runs.probe import write_probe
-from ml4ray.runs.run import RecipeRun, source_of
 from ml4ray.runs.tables import write_report_csv
-from ml4ray.runtime.session import ray_session
-from ml4ray.scratch import Scratch
-from ml4ray.versions import recorded_versions
+from ml4ray.serving.metrics import recipe_metrics
+from ml4ray.serving.outputs import estimator_output
+from ml4ray.serving.run import RecipeRun, source_of
+from ml4ray.splits.splitters import freeze
 
 
 def run_recipe(

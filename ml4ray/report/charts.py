@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import optuna
 
-from ml4ray.models.scored import Scored
-from ml4ray.search.records import Outcome, Result
+from ml4ray.fits.records import Outcome, Result
+from ml4ray.scoring.scored import Scored
 from ml4ray.search.space import Space
 
 Figure = dict[str, Any]

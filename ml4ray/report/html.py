@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
-from ml4ray.models.scored import Scored
+from ml4ray.fits.records import Outcome, Result
 from ml4ray.report import charts, summary
 from ml4ray.report.text import duration, number
-from ml4ray.search.records import Outcome, Result
+from ml4ray.scoring.scored import Scored
 from ml4ray.search.space import Space
 
 

@@ -1,1 +1,1 @@
-"""The run folder: its layout, lease, log and fingerprints."""
+"""Writing a run folder: its layout, lock, log, fingerprint and record."""

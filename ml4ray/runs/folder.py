@@ -12,10 +12,10 @@ from typing import Any
 from ml4ray.data.locations import Location, is_uri
 from ml4ray.errors import InputError, RunError, listed
 from ml4ray.runs import layout, lease
+from ml4ray.runs.fingerprint import SEARCH_VERSION, Question
 from ml4ray.runs.layout import FORMAT, LOGS, QUESTION, RUN, published, read_marker
 from ml4ray.runs.log import LogWriter, Record, read_log
 from ml4ray.runs.overlap import refuse_run_over_inputs
-from ml4ray.runs.question import SEARCH_VERSION, Question
 from ml4ray.runs.store import Store
 
 _LITTER = {lease.FOLDER, ".DS_Store", "Thumbs.db", "lost+found"}

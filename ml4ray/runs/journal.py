@@ -8,8 +8,8 @@ from typing import Any
 
 from ml4ray.errors import Cancelled
 from ml4ray.events import Event, Kind, Observer
+from ml4ray.fits.records import Result
 from ml4ray.runs.folder import Claim
-from ml4ray.search.records import Result
 
 STOP_POLL_SECONDS = 2
 

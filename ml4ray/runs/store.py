@@ -13,7 +13,7 @@ from pyarrow import fs
 
 from ml4ray.data.locations import Location, locate
 from ml4ray.errors import RunError
-from ml4ray.scratch import Scratch
+from ml4ray.host.scratch import Scratch
 
 PARTIAL = ".partial-"
 

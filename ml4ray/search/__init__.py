@@ -1,1 +1,1 @@
-"""Studies, spaces and the budget ledger: plain Python that needs no running Ray."""
+"""Which fits to ask for: spaces, samplers, pruners and studies. No Ray needs to run."""

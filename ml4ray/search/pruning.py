@@ -11,8 +11,8 @@ from typing import Protocol
 
 import optuna
 
-from ml4ray.search.bars import LEADERS, Bars
 from ml4ray.search.study import Trial
+from ml4ray.search.thresholds import LEADERS, Bars
 
 
 class Pruner(Protocol):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ml4ray.config.schema import Hpo
+from ml4ray.fits.records import Fit, FitKey, Outcome, Progress, Result, TrialRecord, Winner
 from ml4ray.search.pruning import make_pruner
-from ml4ray.search.records import Fit, FitKey, Outcome, Progress, Result, TrialRecord, Winner
 from ml4ray.search.sampling import OptunaStrategy
 from ml4ray.search.screening import SCREENS_PER_FULL_FIT, ScreeningStrategy, Screens
 from ml4ray.search.space import Space

@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from ml4ray.models.screen import Screen
+from ml4ray.fits.limits import Screen
 from ml4ray.search.space import Space, evaluate
 from ml4ray.search.study import Strategy, Trial
 

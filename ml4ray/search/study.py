@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, Protocol
 
 from ml4ray.errors import RunError
-from ml4ray.search.records import Fit, FitKey, Outcome, Progress, Result, State, TrialRecord
+from ml4ray.fits.records import Fit, FitKey, Outcome, Progress, Result, State, TrialRecord
 
 
 @dataclass

@@ -11,9 +11,9 @@ import toys
 from ml4ray import load
 from ml4ray.config import presets
 from ml4ray.data import reading
+from ml4ray.distributed import session
 from ml4ray.events import Event
 from ml4ray.report.progress import ProgressDisplay
-from ml4ray.runtime import session
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,9 @@ import yaml
 from ray.runtime_env import RuntimeEnv
 
 from ml4ray import Ml4Config, load
+from ml4ray.host.versions import package_versions
 from ml4ray.runs.log import read_log
 from ml4ray.runs.store import Store
-from ml4ray.versions import package_versions
 
 ROOT = Path(__file__).parents[2]
 NAMESPACES = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]

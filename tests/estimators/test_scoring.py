@@ -23,7 +23,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from ml4ray import InputError, SearchCV
-from ml4ray.estimators.folds import ForwardSplit, subsample
+from ml4ray.splits.splitters import ForwardSplit, subsample
 
 pytestmark = [pytest.mark.usefixtures("cluster"), pytest.mark.filterwarnings("ignore")]
 X, Y = make_classification(150, 5, weights=[0.7], flip_y=0.2, random_state=0)

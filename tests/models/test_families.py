@@ -10,13 +10,13 @@ import toys
 from autogluon.tabular.registry import ag_model_registry
 from optuna.distributions import CategoricalDistribution
 
+from ml4ray.automl.preparing import generate_features
+from ml4ray.automl.problem import Problem
 from ml4ray.config.specs import load_spec, spec_names
-from ml4ray.engine.final_fit import FinalFit, failures
-from ml4ray.engine.geometry import Geometry
-from ml4ray.engine.problem import Problem
-from ml4ray.models.screen import Screen
-from ml4ray.search.records import Fit, FitKey
-from ml4ray.stages.preparing import generate_features
+from ml4ray.ensemble.final_fit import FinalFit, failures
+from ml4ray.ensemble.plan import Geometry
+from ml4ray.fits.limits import Screen
+from ml4ray.fits.records import Fit, FitKey
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SEARCHABLE = [name for name in spec_names() if load_spec(name).has_space]

@@ -6,12 +6,12 @@ import pytest
 import toys
 
 from ml4ray import fit_pipeline, load
-from ml4ray.engine.final_fit import FinalFit
-from ml4ray.engine.geometry import Geometry
-from ml4ray.engine.problem import Problem
+from ml4ray.automl.preparing import generate_features
+from ml4ray.automl.problem import Problem
+from ml4ray.ensemble.final_fit import FinalFit
+from ml4ray.ensemble.plan import Geometry
+from ml4ray.fits.records import Fit, FitKey
 from ml4ray.models.pairs import Pair, choose_pairs, with_pairs
-from ml4ray.search.records import Fit, FitKey
-from ml4ray.stages.preparing import generate_features
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 TASK = {"objective": "regression", "num_class": 1, "seed": 0, "verbose": -1}

@@ -6,13 +6,15 @@ from dataclasses import replace
 import pytest
 import toys
 
-from ml4ray import InputError, versions
+from ml4ray import InputError
+from ml4ray.automl.fingerprint import question_of
+from ml4ray.automl.problem import Problem
 from ml4ray.config.schema import Hpo
 from ml4ray.config.specs import Parameter, Spec
-from ml4ray.engine.problem import Problem
-from ml4ray.runs import folder, question
+from ml4ray.host import versions
+from ml4ray.runs import fingerprint as question
+from ml4ray.runs import folder
 from ml4ray.runs.store import Store
-from ml4ray.stages.fingerprint import question_of
 
 
 def problem_of(*settings, task="binary"):

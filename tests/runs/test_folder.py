@@ -11,8 +11,8 @@ import toys
 from ml4ray import InputError, RunError, fit_pipeline, load
 from ml4ray.refitting import refit
 from ml4ray.runs import folder, layout, lease
+from ml4ray.runs.fingerprint import Question
 from ml4ray.runs.log import LogWriter, read_log
-from ml4ray.runs.question import Question
 from ml4ray.runs.store import Store
 
 QUESTION = Question({"seed": 0}, {})

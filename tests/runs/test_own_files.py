@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ml4ray import InputError, RunError, fit_pipeline, load
+from ml4ray.host.scratch import Scratch
 from ml4ray.refitting import refit
 from ml4ray.runs import folder, layout
-from ml4ray.runs.question import Question
+from ml4ray.runs.fingerprint import Question
 from ml4ray.runs.store import Store
-from ml4ray.scratch import Scratch
 
 OLD = ("leaderboard.csv", "rules.csv", "predictor/models/Old/model.pkl")
 NEW = ("leaderboard.csv", "coefficients.csv", "predictor/models/New/model.pkl")

@@ -3,7 +3,7 @@ import pytest
 
 from ml4ray import InputError
 from ml4ray.config.specs import load_spec, spec_names
-from ml4ray.search.records import Result, Score
+from ml4ray.fits.records import Result, Score
 from ml4ray.search.screening import Screens
 from ml4ray.search.space import Facts, Space
 from ml4ray.search.study import Trial

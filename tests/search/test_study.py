@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from toys import drive, essence, plan, toy_score
 
 from ml4ray import RunError
-from ml4ray.search.records import Result, Score
+from ml4ray.fits.records import Result, Score
 
 PLAIN = {"accelerate": False, "patience_trials": None}
 

@@ -1,0 +1,162 @@
+"""What a run would do and roughly cost, worked out in seconds and without Ray."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import joblib
+import numpy as np
+
+from ml4ray.automl.leaks import suspected_leaks
+from ml4ray.automl.problem import Problem
+from ml4ray.automl.searching import fit_memory
+from ml4ray.config import Ml4Config
+from ml4ray.data.reading import BYTES_PER_CELL
+from ml4ray.features.generator import TableFeatures
+from ml4ray.fits.limits import Screen
+from ml4ray.fits.records import Fit, FitKey
+from ml4ray.host.quiet import quiet
+from ml4ray.models.fold_fitter import TrialEvaluator
+from ml4ray.models.stopping import halting_after
+from ml4ray.report.text import duration, table
+from ml4ray.scheduling.allocator import search_deadline
+from ml4ray.search.roster import RosterPlan
+from ml4ray.search.screening import SCREENS_PER_FULL_FIT, SHORTLIST
+from ml4ray.splits.policy import Fold
+
+PROBE_ROWS = 3000
+PROBE_SECONDS = 0.7
+START_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class StudyPlan:
+    spec: str
+    trials: int
+    fits: int  # at most: patience and pruning only lower it
+    cores: int  # that its open trials can keep busy
+    core_seconds: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    problem: Problem
+    studies: list[StudyPlan]
+    final_core_seconds: float
+    warnings: list[str]
+
+    def lines(self) -> list[str]:
+        dataset, config = self.problem.dataset, self.problem.config
+        X = dataset.rows.X
+        columns = [
+            (c.name, c.kind, f"{X[c.name].isna().mean():.0%}") for c in dataset.schema.columns
+        ]
+        lines = [
+            f"{len(X):,} rows, scored by {self.problem.metric.name}.",
+            *self.problem.notes(),
+            "",
+        ]
+        lines += [*table([("Column", "Type", "Missing"), *columns]), ""]
+        folds = ", ".join(f"{len(train):,}/{len(val):,}" for train, val in self.problem.folds)
+        lines.append(
+            f"Splits are {dataset.policy.name}: {len(dataset.holdout):,} rows held out; "
+            f"training/validation rows {folds}; {config.engine.num_bag_folds or 'no'} bag folds."
+        )
+        cores = min(joblib.cpu_count(), config.execution.max_cpus or math.inf)
+        if self.studies:
+            rows = [
+                (s.spec, s.trials, s.fits, s.cores, duration(s.core_seconds)) for s in self.studies
+            ]
+            lines += [
+                "",
+                *table([("Spec", "Trials", "Fits, at most", "Cores", "Core time"), *rows]),
+                "",
+            ]
+            usable, work = (
+                sum(s.cores for s in self.studies),
+                sum(s.core_seconds for s in self.studies),
+            )
+            here, there = (
+                duration(min(START_SECONDS + work / n, search_deadline(config.engine.time_limit)))
+                for n in (min(cores, usable), usable)
+            )
+            lines.append(
+                f"The search can use {usable} cores: roughly {there} on those, "
+                f"{here} on this machine."
+            )
+            lines.append(f"Each running fit needs roughly {fit_memory(X.size) / 1e9:.1f} GB.")
+        final = min(self.final_core_seconds / cores, config.engine.time_limit or math.inf)
+        lines.append(
+            f"The final fit takes roughly {duration(final + 1)} on this machine's {cores} cores, "
+            f"and {1 + X.size * BYTES_PER_CELL / 1e9:.1f} GB. "
+            "Times may be out by a factor of three."
+        )
+        return lines + [f"Warning: {warning}" for warning in self.warnings]
+
+
+def plan(data: Any, label: str | None, config: Ml4Config | None = None) -> Plan:
+    """Check a request as `fit_pipeline` would, and time one small fit of each spec."""
+    with quiet():
+        problem = Problem.of(data, label, config or Ml4Config())
+        fold_rows = len(problem.folds[0].train) if problem.folds else len(problem.dataset.tuning)
+        per_row = _probe(problem)
+    full = {name: seconds * fold_rows for name, seconds in per_row.items()}
+    geometry = problem.geometry
+    final = geometry.fit_seconds(sum(full.values()), 1) + geometry.refit_seconds(
+        sum(full.values()), 1
+    )
+    studies = [_study(roster, full[roster.name]) for roster in problem.plans()]
+    return Plan(problem, studies, final, [*problem.warnings(), *suspected_leaks(problem.dataset)])
+
+
+def _study(roster: RosterPlan, full_fit: float) -> StudyPlan:
+    screens, rows = roster.screens, roster.space.facts.rows
+    trial, full_fits = full_fit, 2 if screens else 1
+    if screens:
+        trial *= screens.rows / rows / (SCREENS_PER_FULL_FIT if roster.space.spec.screening else 1)
+    rechecks = min(SHORTLIST, roster.trials) * len(roster.recheck_folds)
+    width = min(roster.hpo.parallel_trials, roster.trials)
+    cores = roster.folds * (
+        width * roster.threads(screens.rows if screens else rows) + roster.threads(rows)
+    )
+    cores = max(cores, roster.folds * full_fits * roster.useful_threads(rows))
+    work = roster.folds * (roster.trials * trial + full_fits * full_fit)
+    work += rechecks * full_fit / SCREENS_PER_FULL_FIT
+    fits = roster.folds * (roster.trials + full_fits) + rechecks
+    return StudyPlan(roster.name, roster.trials, fits, cores, work)
+
+
+def _probe(problem: Problem) -> dict[str, float]:
+    """Return each spec's core-seconds per row of a full fit. Slow families get a booster's."""
+    dataset = problem.dataset
+    sample = np.sort(np.random.default_rng(0).permutation(dataset.tuning)[:PROBE_ROWS])
+    rows = dataset.rows.take(sample)
+    features = TableFeatures(dataset.schema, readable=False)
+    rows = replace(rows, X=features.fit_transform(rows.X))
+    order = np.arange(len(rows))
+    fold = Fold(order[order % 5 > 0], order[order % 5 == 0])
+    specs = {spec.name: spec for spec in problem.specs}
+    evaluator = TrialEvaluator(
+        rows,
+        [fold],
+        rows.take(order[:0]),
+        features.feature_metadata,
+        dataset.target,
+        problem.objective,
+        specs,
+        0,
+    )
+    costs = {}
+    for name, space in problem.spaces.items():
+        if not getattr(space.spec.model_class(), "stops_on_time", False):
+            continue
+        screening = space.spec.screening
+        params = space.defaults() | (screening.cheap if screening else {})
+        start = time.perf_counter()
+        with halting_after(PROBE_SECONDS):
+            evaluator.fit(Fit(name, FitKey("trial", 0, 0), {}, params, Screen(len(rows))))
+        seconds = (time.perf_counter() - start) * (SCREENS_PER_FULL_FIT if screening else 1)
+        costs[name] = seconds / len(fold.train)
+    typical = max(costs.values(), default=2e-5 * len(dataset.schema.columns))
+    return {name: costs.get(name, typical) for name in specs}

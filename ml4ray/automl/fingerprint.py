@@ -1,0 +1,121 @@
+"""What a roster run asks, and the digests that tell whether it has been answered.
+
+A search's fingerprint covers the values that change its results, and nothing else. Settings are
+taken field by field, so that a later release may add a field, at its default, to a running search.
+The version of the search's own logic is `ml4ray.runs.fingerprint.SEARCH_VERSION`.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ml4ray.automl.problem import Problem
+from ml4ray.config.section import Section
+from ml4ray.config.specs import Spec
+from ml4ray.host.versions import scoring_versions
+from ml4ray.runs.fingerprint import Question, digest, digest_arrays
+
+# A search may be continued with other values of these. The spaces and the splits are covered
+# as they turn out, however they were asked for.
+_FREE_HPO_KEYS = {"num_trials", "fit_timeout", "spaces"}
+_FREE_SPLIT_KEYS = {"holdout_fraction"}
+_RESOURCE_KEYS = ("max_cpus", "dashboard", "worker_wait")
+# These describe a spec, or say which requests it refuses. No trial reads them.
+_DESCRIPTIVE_FIELDS = {
+    *("name", "title", "summary", "requires", "extra"),
+    *("tasks", "monotone", "weights", "cuda", "reads_coefficients"),
+}
+_SHARED_LIBRARIES = ("autogluon.tabular", "scikit-learn", "optuna")
+_OWN_LIBRARY = {
+    "GBM": "lightgbm",
+    "XGB": "xgboost",
+    "CAT": "catboost",
+    "ebm": "interpret-core",
+    "rulefit": "imodels",
+}
+
+
+class _Setting(NamedTuple):
+    key: str
+    value: Any
+    at_default: bool = False
+
+
+def question_of(problem: Problem) -> Question:
+    """Return what must be the same, or larger, for a command to continue this problem's run."""
+    config, dataset, scorer = problem.config, problem.dataset, problem.metric.scorer
+    rows = dataset.rows
+    fixed: dict[str, Any] = {
+        "the data": digest_arrays(rows.X, rows.y, rows.weights),
+        "the splits": digest_arrays(dataset.holdout, *(fold.val for fold in problem.folds)),
+        "label": dataset.target.name,
+        "the classes or the positive class": digest(dataset.target.classes),
+        "eval_metric": scorer.name,
+        "the metric's code": getattr(scorer._score_func, "source", None),
+        "the metric's input": type(scorer).__name__,
+        "execution.seed": config.execution.seed,
+        "roster.models": sorted(spec.name for spec in problem.specs),
+        "roster.monotone_constraints": config.roster.monotone_constraints,
+        "hpo.provider": config.hpo.provider,
+    }
+    if not problem.searched:
+        return Question(fixed, {}, libraries=frozenset())
+    # These follow from final-fit settings, which matter to a search only when they change them.
+    unit = problem.objective.unit  # rounded, as its last digits may differ between machines
+    fixed["the label's unit (engine.standardise_label)"] = f"{unit.origin:.6g}, {unit.scale:.6g}"
+    fixed["the trials' cut (engine.tune_threshold)"] = problem.metric.tunes_cut
+    settings = [
+        *_fields("hpo.", config.hpo, _FREE_HPO_KEYS),
+        *_fields("split.", config.split, _FREE_SPLIT_KEYS),
+        *(setting for spec in problem.searched for setting in _space(spec)),
+    ]
+    return Question(
+        fixed | {setting.key: setting.value for setting in settings},
+        {"hpo.num_trials": config.hpo.num_trials, "engine.time_limit": config.engine.time_limit},
+        frozenset(setting.key for setting in settings if setting.at_default),
+        _libraries(problem.searched),
+    )
+
+
+def fingerprints_of(
+    problem: Problem, question: Question, winners: Mapping[str, dict[str, Any]] | None
+) -> dict[str, str]:
+    """`request` covers all that the published run depends on: with it equal, nothing is to do."""
+    settings = problem.config.to_dict()
+    for key in _RESOURCE_KEYS:
+        del settings["execution"][key]
+    test = problem.test and digest_arrays(problem.test.X, problem.test.y, problem.test.weights)
+    versions = scoring_versions(_libraries(problem.specs))
+    return {
+        "data": question.fixed["the data"],
+        "splits": question.fixed["the splits"],
+        "search": digest(question.fixed),
+        "request": digest([question.fixed, settings, test, winners, versions]),
+    }
+
+
+def _fields(prefix: str, section: Section, but: Collection[str]) -> Iterator[_Setting]:
+    changed = section.model_dump(exclude_defaults=True)
+    for name, value in section.model_dump(exclude=set(but)).items():
+        yield _Setting(prefix + name, value, name not in changed)
+
+
+def _space(spec: Spec) -> Iterator[_Setting]:
+    """Yield a digest for each field of a spec, and for each field over all of its parameters."""
+    parts = {"model", "fixed", "parameters", "screening"}
+    settings = [
+        _Setting("model", spec.model.partition(":")[2]),  # the class, in whichever module
+        _Setting("order", [list(spec.fixed), list(spec.parameters)]),
+        *_fields("", spec, _DESCRIPTIVE_FIELDS | parts),
+        *(_fields("screening.", spec.screening, ()) if spec.screening else ()),
+    ]
+    parameters = [*spec.fixed.values(), *spec.parameters.values()]
+    for same in zip(*(_fields("parameters.", each, {"why"}) for each in parameters), strict=True):
+        keys, values, at_default = zip(*same, strict=True)
+        settings.append(_Setting(keys[0], values, all(at_default)))
+    for key, value, is_default in settings:
+        yield _Setting(f"the space of {spec.name} / {key}", digest(value), is_default)
+
+
+def _libraries(specs: Iterable[Spec]) -> frozenset[str]:
+    own = (_OWN_LIBRARY.get(spec.name.partition(":")[0]) for spec in specs)
+    return frozenset([*_SHARED_LIBRARIES, *filter(None, own)])

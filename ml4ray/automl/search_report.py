@@ -1,0 +1,106 @@
+"""What was searched, and what was not: the `search` block of ensemble_composition.json."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from statistics import stdev
+from typing import Any
+
+from ml4ray.automl.problem import Problem
+from ml4ray.config.specs import Spec
+from ml4ray.errors import listed
+from ml4ray.fits.records import Outcome, Result, Winner
+from ml4ray.runs.fingerprint import digest
+from ml4ray.scheduling.allocator import donations
+
+T_95 = 2.26  # Student's t for the holdout's ten blocks
+
+
+def search_report(
+    problem: Problem, outcomes: Mapping[str, Outcome], results: Iterable[Result], seconds: float
+) -> dict[str, Any]:
+    used = dict.fromkeys(outcomes, 0.0)
+    for result in results:
+        used[result.study] += result.core_seconds
+    shares = donations(used)
+    families = [
+        _family(spec, problem.config.hpo.num_trials, outcomes.get(spec.name))
+        | dict(
+            zip(("seconds_donated", "seconds_received"), shares.get(spec.name, (0, 0)), strict=True)
+        )
+        | {"core_seconds": used.get(spec.name, 0)}
+        for spec in problem.specs
+        if problem.config.hpo.provider == "ml4_optuna"
+    ]
+    return {
+        "provider": problem.config.hpo.provider,
+        "refusal": problem.refusal,
+        "elapsed_seconds": seconds,
+        "families": families,
+    }
+
+
+def _family(spec: Spec, trials: int, searched: Outcome | None) -> dict[str, Any]:
+    outcome = searched or Outcome([])
+    states = Counter(trial.state for trial in outcome.trials)
+    winner = outcome.winner or Winner({})
+    return {
+        "spec": spec.name,
+        "has_space": spec.has_space,
+        "trials_requested": spec.trials(trials) if spec.has_space else 0,
+        "trials_completed": states["complete"],
+        "trials_pruned": states["pruned"],
+        "trials_failed": states["failed"],
+        "trials_screened": sum(trial.screen_value is not None for trial in outcome.trials),
+        "trials_guided": sum(trial.guided for trial in outcome.trials),
+        "best_value": winner.value,
+        "best_trial": winner.trial,
+        "best_params_digest": None if winner.value is None else digest(winner.params),
+        "default_value": outcome.baseline and outcome.baseline.value,
+        "holdout_gain": _gain(winner, outcome.baseline),
+        "stopped_early": outcome.stopped_early is not None,
+        "stop_reason": outcome.stopped_early,
+        "stopped_by_budget": outcome.stopped_by_budget,
+    }
+
+
+def _gain(winner: Winner, baseline: Winner | None) -> dict[str, Any] | None:
+    """Compare single fits of the winner and the defaults on the holdout, block by block."""
+    if not (baseline and baseline.holdout and winner.holdout):
+        return None
+    (tuned, *ours), (default, *theirs) = winner.holdout, baseline.holdout
+    if tuned is None or default is None:
+        return None
+    gains = [a - b for a, b in zip(ours, theirs, strict=True) if a is not None and b is not None]
+    margin = T_95 * stdev(gains) / math.sqrt(len(gains)) if len(gains) == len(ours) else None
+    return {"tuned": tuned, "default": default, "margin": margin}
+
+
+def search_warnings(outcomes: Mapping[str, Outcome], trials: Mapping[str, int]) -> list[str]:
+    warnings = []
+    for name, outcome in outcomes.items():
+        errors = Counter(trial.error for trial in outcome.trials if trial.state == "failed")
+        if errors:
+            error, count = errors.most_common(1)[0]
+            usable = outcome.winner is not None and outcome.winner.value is not None
+            result = (
+                "Its winner is the best of the rest" if usable else "It falls back to its defaults"
+            )
+            warnings.append(
+                f"{name}: {errors.total()} of {len(outcome.trials)} search trials failed. "
+                f"{result}. {count} said: {error}"
+            )
+    if cut := [
+        f"{n} ({len(o.trials)} of {trials[n]} trials)"
+        for n, o in outcomes.items()
+        if o.stopped_by_budget
+    ]:
+        warnings.append(f"The search was ended before it finished: {', '.join(cut)}.")
+    if perfect := [
+        name for name, outcome in outcomes.items() if outcome.stopped_early == "optimum"
+    ]:
+        warnings.append(
+            f"{listed(perfect)} scored perfectly on validation rows. Either the label is a fixed "
+            "rule of the features, or a feature leaks it. Check both before trusting the score."
+        )
+    return warnings

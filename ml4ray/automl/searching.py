@@ -1,0 +1,111 @@
+"""The search stage: run the studies on Ray, or take their outcome from an earlier attempt."""
+
+import time
+from concurrent.futures import Future
+from dataclasses import asdict, dataclass
+
+from ml4ray.automl.preparing import Generated
+from ml4ray.automl.problem import Problem
+from ml4ray.fits.records import Outcome
+from ml4ray.runs.journal import Journal
+from ml4ray.scheduling.allocator import search_deadline
+
+STAGE = "hyperparameter_search"
+WORKER_BYTES = 300e6  # a worker with the libraries imported
+BYTES_PER_CELL = 16
+
+
+@dataclass(frozen=True)
+class Searched:
+    outcomes: dict[str, Outcome]
+    seconds: float = 0
+
+
+def fit_memory(cells: int) -> float:
+    """Estimate the bytes that a worker needs for a fit, until its peak has been measured."""
+    return WORKER_BYTES + BYTES_PER_CELL * cells
+
+
+def search(
+    problem: Problem,
+    generated: Future[Generated],
+    journal: Journal,
+    address: str | None,
+) -> Searched:
+    if not problem.searched:
+        by_autogluon = problem.config.hpo.provider == "autogluon"
+        journal.skip(
+            STAGE,
+            problem.refusal or ("delegated_to_autogluon" if by_autogluon else "disabled_by_config"),
+        )
+        return Searched({})
+    config, file = problem.config, f"{journal.claim.log_folder}/outcome.json"
+    saved = journal.claim.store.read_json(file)
+    if saved:
+        searched = Searched(
+            {k: Outcome.from_dict(v) for k, v in saved["outcomes"].items()}, saved["seconds"]
+        )
+        more_time = saved["time_limit"] != config.engine.time_limit
+        cut = any(outcome.stopped_by_budget for outcome in searched.outcomes.values())
+        if saved["num_trials"] == config.hpo.num_trials and not (cut and more_time):
+            journal.skip(STAGE, "finished_earlier")
+            return searched
+    if journal.results:
+        journal.note(f"Continuing the search from the {len(journal.results):,} fits in its log.")
+    earlier = [record["at"] for record in journal.claim.history if record["kind"] == "progress"]
+    start = journal.seconds
+    with journal.stage(STAGE):
+        outcomes = _run(problem, generated, journal, address)
+    searched = Searched(
+        outcomes, journal.seconds - start + (earlier[-1] - earlier[0] if earlier else 0)
+    )
+    limits = {"num_trials": config.hpo.num_trials, "time_limit": config.engine.time_limit}
+    journal.claim.store.write_json(file, limits | asdict(searched))
+    return searched
+
+
+def _run(
+    problem: Problem,
+    generated: Future[Generated],
+    journal: Journal,
+    address: str | None,
+) -> dict[str, Outcome]:
+    # Ray is imported here, so that a run without a search never pays for it.
+    from ml4ray.distributed.budget_actor import Limits
+    from ml4ray.distributed.monitor import JournalMonitor
+    from ml4ray.distributed.session import ray_session
+    from ml4ray.distributed.study_group import Search
+
+    config, dataset = problem.config, problem.dataset
+    deadline = journal.origin + search_deadline(config.engine.time_limit)
+    if time.time() >= deadline:
+        return _replayed(problem, journal)
+    execution = config.execution
+    memory = fit_memory(dataset.rows.X.size)
+    limits = Limits(
+        deadline, execution.max_cpus, config.hpo.fit_timeout, memory, execution.worker_wait
+    )
+    with (
+        ray_session(address, cpus=execution.max_cpus, dashboard=execution.dashboard) as dashboard,
+        Search([spec.name for spec in problem.searched], limits) as running,
+    ):
+        if dashboard:
+            journal.note(f"The Ray dashboard is at http://{dashboard} while the search runs.")
+        prepared = generated.result()
+        assert prepared.evaluator
+        running.put(prepared.evaluator, type(prepared.evaluator).__module__)
+        prepared.evaluator = None  # the object store's copy is the only one needed
+        monitor = JournalMonitor(journal, deadline, problem.metric.sign)
+        outcomes = running.run(problem.plans(), journal.results, monitor)
+        monitor.flush()
+    return outcomes
+
+
+def _replayed(problem: Problem, journal: Journal) -> dict[str, Outcome]:
+    """With no time left, the log is all there is."""
+    outcomes = {}
+    for plan in problem.plans():
+        study = plan.build(result for result in journal.results if result.study == plan.name)
+        study.close()
+        outcomes[plan.name] = study.outcome()
+    return outcomes

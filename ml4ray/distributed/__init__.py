@@ -1,0 +1,1 @@
+"""Running studies on Ray: the session, the actors and the fit task."""

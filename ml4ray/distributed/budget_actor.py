@@ -1,0 +1,77 @@
+"""The actor around the ledger."""
+
+import asyncio
+import math
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+
+from ml4ray.distributed.nodes import Capacity
+from ml4ray.scheduling.allocator import Demand, Grant, Ledger
+
+HEARTBEAT_SECONDS = 0.5
+# For frequent calls, which would swamp the fits in the dashboard's progress bar.
+unlisted: Any = ray.method(enable_task_events=False)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one search may use."""
+
+    deadline: float = math.inf  # by time.time()
+    max_cpus: int | None = None
+    fit_timeout: float = math.inf
+    fit_memory: float = 2**28  # bytes, until a peak has been measured
+    worker_wait: float = 900
+    search: str = field(default_factory=lambda: uuid.uuid4().hex)  # each has a ledger of its own
+
+
+@ray.remote(num_cpus=0)
+class BudgetActor:
+    """Leases cores to the studies, and tells them when time is up."""
+
+    def __init__(self) -> None:
+        self._limits: Limits | None = None
+        self._ledger = Ledger(time.time)
+        self._calls: dict[str, tuple[int, asyncio.Event]] = {}
+        self._capacity = Capacity()
+        self._looked = 0.0
+        self._watched = asyncio.Event()
+
+    def __repr__(self) -> str:
+        return "BudgetActor"
+
+    @unlisted
+    async def lease(
+        self, limits: Limits, study: str, demand: Demand, known: int
+    ) -> tuple[Grant, Capacity]:
+        """Answer once the study has over `known` cores or calls again, or after a moment."""
+        if limits != self._limits:
+            self._limits, self._calls, self._looked = limits, {}, 0
+            self._ledger = Ledger(time.time, limits.deadline, limits.max_cpus)
+        ledger = self._ledger
+        if time.monotonic() - self._looked > HEARTBEAT_SECONDS:
+            self._capacity, self._looked = Capacity.now(), time.monotonic()
+            self._ledger.resize(self._capacity.cpus)
+        if study in self._calls:
+            self._calls[study][1].set()
+        answer = asyncio.Event()
+        self._calls[study] = known, answer
+        self._ledger.declare(study, demand)
+        for name, (cores, event) in self._calls.items():
+            if self._ledger.grant(name).cores > cores:
+                event.set()
+        if not answer.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(answer.wait(), HEARTBEAT_SECONDS)
+        return ledger.grant(study), self._capacity
+
+    async def watch(self) -> None:
+        """Wait until the next call. It fails if the actor dies, which is how the driver knows."""
+        self._watched.set()
+        watched = self._watched = asyncio.Event()
+        await watched.wait()

@@ -1,0 +1,105 @@
+"""The Ray task that runs fits, on any node."""
+
+import math
+import os
+import platform
+import sys
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Protocol
+
+import psutil
+import ray
+from threadpoolctl import ThreadpoolController
+
+from ml4ray.errors import RunError
+from ml4ray.fits.records import Fit, Result, Score
+from ml4ray.host.imports import import_for_good
+from ml4ray.host.versions import PACKAGES, package_versions
+
+
+class Evaluator(Protocol):
+    """Holds the data. It is put in the object store once, and each worker unpacks it once."""
+
+    def load(self, study: str) -> None:
+        """Import what the study's fits need."""
+
+    def evaluate(self, fit: Fit, seconds: float) -> Score: ...
+
+
+@dataclass(frozen=True)
+class Workload:
+    evaluator: Any  # its ObjectRef, which Ray does not fetch while it is inside another value
+    versions: tuple[tuple[str, str], ...]
+    imports: tuple[str, ...] = ()
+
+
+@lru_cache(maxsize=1)
+def _unpack(workload: Workload) -> Evaluator:
+    here, there = package_versions(), dict(workload.versions)
+    for package in PACKAGES:
+        if here.get(package) != there.get(package):
+            raise RunError(
+                f"The node {platform.node()} has {package} {here.get(package, 'missing')}, and the "
+                f"driver has {there.get(package, 'none')}. Give all nodes the same packages."
+            )
+    import_for_good(workload.imports)
+    return ray.get(workload.evaluator)
+
+
+@lru_cache(maxsize=64)
+def _study_actor(name: str) -> Any:
+    return ray.get_actor(name)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding the pools is slow, so it is repeated only once more modules are loaded."""
+    return ThreadpoolController()
+
+
+def _private_peak() -> float:
+    """Return the most memory that this process has held, less what it shares with others."""
+    memory = psutil.Process().memory_info()
+    if sys.platform != "linux":
+        return memory.rss
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - memory.shared
+
+
+@ray.remote(max_retries=0)
+def run_fits(
+    workload: Workload, fits: Sequence[Fit], seconds: float, actor: str
+) -> tuple[list[Result], float]:
+    """Return the fits' results and the worker's peak memory."""
+    deadline, first = time.monotonic() + seconds, fits[0]
+    evaluator = _unpack(workload)
+    evaluator.load(first.study)
+    node = ray.get_runtime_context().get_node_id()
+    pools = _thread_pools(len(sys.modules))
+    os.environ["OMP_NUM_THREADS"] = str(first.threads)
+    # Only from here may the task be interrupted: a broken import would poison the worker.
+    _study_actor(actor).started.remote(first.key, node)
+    with pools.limit(limits=first.threads), warnings.catch_warnings(action="ignore"):
+        results = [_run(evaluator, fit, deadline, node[:8]) for fit in fits]
+    return results, _private_peak()
+
+
+def _run(evaluator: Evaluator, fit: Fit, deadline: float, node: str) -> Result:
+    """A model's error is a failed fit."""
+    started, begun = time.time(), time.monotonic()
+    try:
+        score = evaluator.evaluate(fit, deadline - begun)
+    except MemoryError:
+        raise
+    except Exception as error:
+        message = " ".join(str(error).split())[:500]
+        score = Score("failed", error=f"{type(error).__name__}: {message}")
+    if score.value is not None and not math.isfinite(score.value):
+        score = Score("failed", error=f"The score was {score.value}.")
+    taken = time.monotonic() - begun
+    return Result(fit.study, fit.key, fit.draws, score, started, taken, fit.threads, node)

@@ -1,0 +1,74 @@
+"""Passes a search's news on to the log, the observers and Ray's metrics."""
+
+import time
+from collections import Counter, defaultdict
+from dataclasses import asdict
+from typing import Any
+
+from ml4ray.distributed.gauges import Gauges
+from ml4ray.distributed.study_actor import Update
+from ml4ray.runs.journal import Journal
+
+PROGRESS_SECONDS = 0.25
+# A long fit logs nothing, yet its time is spent: this bounds what a resumed run is not charged.
+HEARTBEAT_SECONDS = 10
+
+
+class JournalMonitor:
+    def __init__(self, journal: Journal, deadline: float, sign: int = 1) -> None:
+        self._journal = journal
+        self._deadline = deadline
+        self._sign = sign
+        self._gauges = Gauges(journal.claim.id)
+        self._studies: dict[str, dict[str, Any]] = {}
+        self._states: dict[str, dict[int, str]] = defaultdict(dict)
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._used: dict[str, float] = defaultdict(float)
+        for result in journal.results:
+            self._used[result.study] += result.core_seconds
+        self._shown = 0.0
+        self._logged = time.monotonic()
+        self._cpus = 0
+
+    def update(self, study: str, update: Update) -> None:
+        for result in update.results:
+            self._journal.record(result)
+        self._used[study] += sum(result.core_seconds for result in update.results)
+        for trial in update.trials:
+            if trial.number not in self._states[study]:  # a restarted actor tells them all again
+                self._states[study][trial.number] = trial.state
+                self._counts[study][trial.state] += 1
+                self._journal.emit("optuna_trial", spec=study, **asdict(trial))
+        best = update.progress.best
+        shown = {
+            "best": None if best is None else self._sign * best,
+            "failed": self._counts[study]["failed"],
+        }
+        self._studies[study] = asdict(update.progress) | shown | {"busy_cores": update.busy_cores}
+        self._gauges.update(study, update, self._counts[study], self._used)
+
+    def tick(self, cpus: int) -> bool:
+        self._cpus = cpus
+        self._journal.check()
+        now = time.monotonic()
+        if self._journal.claim.log.due or now - self._logged > HEARTBEAT_SECONDS:
+            self.flush()
+        elif now - self._shown > PROGRESS_SECONDS:
+            self._progress(logged=False)
+        return self._journal.stop_requested()
+
+    def flush(self) -> None:
+        self._progress(logged=True)
+        self._journal.claim.log.flush()
+        self._logged = time.monotonic()
+
+    def _progress(self, *, logged: bool) -> None:
+        left = max(0, self._deadline - time.time())
+        self._shown = time.monotonic()
+        self._journal.emit(
+            "progress",
+            logged=logged,
+            studies=dict(sorted(self._studies.items())),
+            cpus=self._cpus,
+            seconds_left=left if left < float("inf") else None,
+        )

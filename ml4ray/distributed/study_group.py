@@ -1,0 +1,160 @@
+"""The driver's side of a search: it owns the data and the actors, and replaces those that die."""
+
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from types import TracebackType
+from typing import Any, Protocol, Self
+
+import ray
+from ray import exceptions
+
+from ml4ray.distributed.budget_actor import BudgetActor, Limits
+from ml4ray.distributed.fit_task import Evaluator, Workload
+from ml4ray.distributed.nodes import Capacity
+from ml4ray.distributed.session import ON_HEAD
+from ml4ray.distributed.study_actor import Plan, StudyActor, Update
+from ml4ray.errors import RunError
+from ml4ray.fits.records import Outcome, Result
+from ml4ray.host.versions import package_versions
+
+ABANDON_SECONDS = 1.5
+ACTOR_IMPORTS = ["ray.tune.search.optuna", "ml4ray.search.roster"]
+MAX_RESTARTS = 10  # of one actor, with no new result in between
+
+
+class Monitor(Protocol):
+    def update(self, study: str, update: Update) -> None: ...
+
+    def tick(self, cpus: int) -> bool:
+        """Called a few times a second. True asks to wind the search down; raising cancels it."""
+
+
+class Search:
+    """Runs studies side by side on a connected Ray, and leaves nothing behind on it.
+
+    The actors start on entry, so that their imports overlap the driver's own preparation. Given
+    `spares`, a search takes its actors from there and leaves them there, idle, for the next one.
+    """
+
+    def __init__(
+        self, studies: Sequence[str], limits: Limits, spares: dict[str | None, Any] | None = None
+    ) -> None:
+        self._names = studies
+        self._limits = limits
+        self._spares = spares
+        self._actors: dict[str | None, Any] = {}  # None is the budget
+        self._restarts: dict[str | None, int] = defaultdict(int)
+        self._results: dict[str, list[Result]] = defaultdict(list)
+        self._outcomes: dict[str | None, Outcome] = {}
+        self._polls: dict[Any, str] = {}
+        self._lifelines: dict[Any, str | None] = {}  # calls that end only if their actor fails
+
+    def __enter__(self) -> Self:
+        for name in (None, *self._names):
+            if self._spares and name in self._spares:
+                self._actors[name] = self._spares.pop(name)
+            else:
+                self._spawn(name)
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        calls = [
+            self._actors[study].abandon.remote() for study in self._lifelines.values() if study
+        ]
+        busy = ray.wait(calls, num_returns=len(calls), timeout=ABANDON_SECONDS)[1] if calls else []
+        if self._spares is not None and error is None and not busy:
+            self._spares.update(self._actors)
+            return
+        for actor in self._actors.values():
+            ray.kill(actor)
+
+    def put(self, evaluator: Evaluator, *imports: str) -> None:
+        """Put the data in the object store, once for all fits, with the modules that it needs."""
+        self._workload = Workload(ray.put(evaluator), tuple(package_versions().items()), imports)
+
+    def run(
+        self, plans: Sequence[Plan], history: Iterable[Result], monitor: Monitor
+    ) -> dict[str, Outcome]:
+        self._plans = {plan.name: plan for plan in plans}
+        for result in history:
+            self._results[result.study].append(result)
+        for name in self._actors:
+            self._begin(name)
+        outcomes = self._outcomes
+        cpus, looked, had_cpus = 0, 0.0, time.monotonic()
+        while len(outcomes) < len(plans):
+            if time.monotonic() - looked > 1:
+                cpus, looked = Capacity.now().cpus, time.monotonic()
+                had_cpus = looked if cpus else had_cpus
+                self._check_patience(looked - had_cpus)
+            wind_down = monitor.tick(cpus)
+            for name in self._plans.keys() - outcomes.keys() - set(self._polls.values()):
+                self._polls[self._actors[name].poll.remote(self._actors[None], wind_down)] = name
+            calls = [*self._lifelines, *self._polls]
+            ray.wait(calls, timeout=0.5)
+            # Take all that are ready: Ray could name a dead actor's failed poll every time.
+            for ref in ray.wait(calls, num_returns=len(calls), timeout=0)[0]:
+                if ref in self._lifelines:
+                    self._replace(ref)
+                elif ref in self._polls:
+                    self._collect(ref, monitor)
+        return {name: outcomes[name] for name in self._plans}
+
+    def _spawn(self, study: str | None) -> None:
+        name = f"ml4ray {study or 'budget'} {uuid.uuid4().hex[:8]}"
+        imports = ACTOR_IMPORTS if self._spares is None else []
+        arguments = (study, name, imports) if study else ()
+        kind: Any = StudyActor if study else BudgetActor
+        self._actors[study] = kind.options(name=name, resources=ON_HEAD).remote(*arguments)
+
+    def _begin(self, study: str | None) -> None:
+        actor = self._actors[study]
+        if study is None:
+            self._lifelines[actor.watch.remote()] = None
+        else:
+            arguments = self._plans[study], self._workload, self._limits, self._results[study]
+            self._lifelines[actor.run.remote(*arguments)] = study
+
+    def _collect(self, ref: Any, monitor: Monitor) -> None:
+        study = self._polls.pop(ref)
+        try:
+            update: Update = ray.get(ref)
+        except (exceptions.RayActorError, exceptions.OutOfMemoryError):
+            return  # its lifeline ends too
+        if update.results:
+            self._results[study] += update.results
+            self._restarts.clear()
+        monitor.update(study, update)
+        if update.outcome:
+            self._outcomes[study] = update.outcome
+
+    def _replace(self, lifeline: Any) -> None:
+        study = self._lifelines.pop(lifeline)
+        try:
+            ray.get(lifeline)
+        except exceptions.RayTaskError as error:
+            raise error.cause from None
+        except exceptions.RayError as error:
+            self._restarts[study] += 1
+            if self._restarts[study] > MAX_RESTARTS:
+                reason = str(error).strip().splitlines()[-1]
+                raise RunError(
+                    f"The actor of {study or 'the budget'} keeps dying: {reason}"
+                ) from None
+        # Also a finished study comes back, to return the cores that the budget counts as its own.
+        self._polls = {ref: name for ref, name in self._polls.items() if name != study}
+        ray.kill(self._actors[study])
+        self._spawn(study)
+        self._begin(study)
+        self._outcomes.pop(study, None)
+
+    def _check_patience(self, waited: float) -> None:
+        if waited > self._limits.worker_wait:
+            raise RunError(
+                f"No node has offered Ray a CPU for {waited:.0f} s, so no fit can run. Add workers "
+                "or raise execution.worker_wait, then repeat the command to continue."
+            )

@@ -1,1 +1,0 @@
-"""The AutoGluon fit of the winners, and what the holdout is used for."""

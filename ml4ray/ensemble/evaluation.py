@@ -1,0 +1,204 @@
+"""Scoring a predictor on rows that it has not seen, and adjusting it there."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from autogluon.tabular import TabularPredictor
+
+from ml4ray.config.schema import Engine
+from ml4ray.data.dataset import Dataset, Rows
+from ml4ray.data.target import Target
+from ml4ray.errors import InputError
+from ml4ray.scoring.calibration import (
+    at_predicted_shares,
+    calibrate,
+    choose_cut,
+    enough,
+    moved_cut,
+    parts,
+    scale,
+)
+from ml4ray.scoring.constants import best_constant, predicting
+from ml4ray.scoring.metrics import Metric
+from ml4ray.scoring.scored import Scored
+
+GATE_PARTS = 10
+LATENCY_BATCH = 10_000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scored: Scored
+    out_of_fold: bool
+    by_model: dict[str, float]
+    constant: np.ndarray  # the best output that ignores the features, on the tuning rows
+    temperature: float | None
+    threshold: float | None
+    cut_on_holdout: bool
+    backtests: Sequence[float] = ()  # a quick model's values from several origins in time
+
+    def summary(self) -> dict[str, Any]:
+        kind = "out-of-fold, optimistic" if self.out_of_fold else "holdout"
+        return _beside(self.scored, self.constant) | {"kind": kind, "backtests": self.backtests}
+
+    @property
+    def beats_constant(self) -> bool:
+        """Whether it does so by more than a standard error. An undefined score proves nothing."""
+        scored, constant = self.scored, predicting(self.constant, self.scored)
+        gains = [scored.score(at) - constant.score(at) for at in parts(scored.rows, GATE_PARTS)]
+        noise = np.nan_to_num(np.nanstd(gains, ddof=1)) / math.sqrt(GATE_PARTS)
+        return not scored.score() - constant.score() <= noise
+
+    def ship(self, predictor: TabularPredictor, *, refitted: bool) -> Self:
+        """Give the predictor's best model the temperature and the threshold, and return those.
+
+        A refitted model has taken on the holdout's level, so a threshold chosen there follows.
+        """
+        if self.temperature is not None:
+            model = predictor._trainer.load_model(predictor.model_best)
+            model.temperature_scalar = self.temperature
+            model.save()
+        if (threshold := self.threshold) is not None:
+            if refitted and self.cut_on_holdout:
+                output = best_output(predictor, self.scored.rows.X, self.scored.target)
+                threshold = moved_cut(threshold, self.scored.output, output)
+            predictor.set_decision_threshold(threshold)
+        predictor.save()
+        return replace(self, threshold=threshold)
+
+
+def validated(predictor: TabularPredictor, dataset: Dataset, metric: Metric) -> dict[str, Scored]:
+    """Return each model's output on its validation rows, which for a bag are out of fold."""
+    target = dataset.target
+    multi = predictor.predict_proba_multi if target.classes else predictor.predict_multi
+    predicted = {name: frame.dropna() for name, frame in multi().items()}
+    at = predicted[predictor.model_best].index.to_numpy()
+    outputs = {name: _as_output(frame.loc[at], target) for name, frame in predicted.items()}
+    return _scored(outputs, at, dataset, metric)
+
+
+def evaluate(
+    predictor: TabularPredictor,
+    dataset: Dataset,
+    metric: Metric,
+    engine: Engine,
+    rows_for_cut: Callable[[], Scored],
+) -> Evaluation:
+    """Score the models before their refit, on the holdout or, if there is none, out of fold.
+
+    `rows_for_cut` gives the best model's out-of-fold output on tuning rows.
+    """
+    target, at = dataset.target, dataset.holdout
+    if len(at):
+        outputs = model_outputs(predictor, dataset.rows.take(at).X, target, predictor.model_names())
+        models = _scored(outputs, at, dataset, metric)
+    else:
+        models = validated(predictor, dataset, metric)
+    scored = uncalibrated = models[predictor.model_best]
+    rows, drifts = scored.rows, dataset.policy.name == "temporal"
+
+    temperature = threshold = None
+    if target.classes and engine.calibrate:
+        weighed = at_predicted_shares(rows, scored.output) if drifts else rows
+        calibrated = calibrate(weighed, scored.output)
+        temperature, scored = calibrated.value, replace(scored, output=calibrated.output)
+    # The latest period knows the next one best. Otherwise the tuning rows are many more.
+    cut_on_holdout = bool(metric.tunes_cut and len(at) and drifts and enough(rows))
+    if cut_on_holdout or (metric.tunes_cut and not len(at)):
+        threshold, decisions = choose_cut(scored)
+        scored = replace(scored, decisions=decisions)
+    elif metric.tunes_cut:
+        cut = choose_cut(rows_for_cut())[0]
+        threshold = float(scale(np.array([cut]), temperature)[0]) if temperature else cut
+        scored = replace(scored, decisions=uncalibrated.output > cut)
+    by_model = {name: each.at_own_cut().score() for name, each in models.items()}
+    labels = replace(dataset.rows, X=dataset.rows.X.iloc[:, :0]).take(dataset.tuning)
+    constant = best_constant(labels, target, metric)
+    return Evaluation(
+        scored, not len(at), by_model, constant, temperature, threshold, cut_on_holdout
+    )
+
+
+def score_test(
+    predictor: TabularPredictor, rows: Rows, dataset: Dataset, metric: Metric
+) -> dict[str, Any]:
+    """Score the model that ships, as it ships, beside the best constant of all training rows."""
+    target = dataset.target
+    output = best_output(predictor, rows.X, target)
+    cut = target.task == "binary" and metric.scorer.needs_pred
+    decisions = output > predictor.decision_threshold if cut else None
+    constant = best_constant(dataset.rows, target, metric)
+    return _beside(Scored(rows, output, target, metric, decisions), constant)
+
+
+def _scored(
+    outputs: dict[str, np.ndarray], at: np.ndarray, dataset: Dataset, metric: Metric
+) -> dict[str, Scored]:
+    rows, groups = dataset.rows.take(at), dataset.policy.groups
+    return {
+        name: Scored(
+            rows, output, dataset.target, metric, None, None if groups is None else groups[at]
+        )
+        for name, output in outputs.items()
+    }
+
+
+def _beside(scored: Scored, constant: np.ndarray) -> dict[str, Any]:
+    score = predicting(constant, scored).score()
+    return scored.summary() | {
+        "constant": None if math.isnan(score) else scored.metric.sign * score
+    }
+
+
+def best_output(predictor: TabularPredictor, X: pd.DataFrame, target: Target) -> np.ndarray:
+    return model_outputs(predictor, X, target, [predictor.model_best])[predictor.model_best]
+
+
+def model_outputs(
+    predictor: TabularPredictor, X: pd.DataFrame, target: Target, models: list[str]
+) -> dict[str, np.ndarray]:
+    multi = predictor.predict_proba_multi if target.classes else predictor.predict_multi
+    return {name: _as_output(frame, target) for name, frame in multi(X, models=models).items()}
+
+
+def _as_output(predicted: pd.DataFrame | pd.Series, target: Target) -> np.ndarray:
+    if not target.classes:
+        return predicted.to_numpy("float64")
+    names = list(predicted.columns)
+    proba = predicted.to_numpy("float64")[:, [names.index(label) for label in target.classes]]
+    return proba[:, 1] if target.task == "binary" else proba
+
+
+def seconds_per_row(predictor: TabularPredictor, X: pd.DataFrame, model: str, rows: int) -> float:
+    """Time one batch, from typed rows to predictions, with the model already in memory."""
+    batch = X.iloc[np.arange(rows) % len(X)]
+    predictor.persist([model], max_memory=None)
+    start = time.perf_counter()
+    predictor.predict(batch, model=model)
+    seconds = time.perf_counter() - start
+    predictor.unpersist()
+    return seconds / rows
+
+
+def choose_fast_enough(
+    predictor: TabularPredictor, X: pd.DataFrame, limit: float, *, refit: bool
+) -> None:
+    """Make the best-validated model that predicts within the limit the one that ships."""
+    children = max(1, predictor._trainer.k_fold) if refit else 1  # a refit bag has one model
+    timings = {}
+    for model in predictor.leaderboard()["model"]:
+        timings[model] = seconds_per_row(predictor, X, model, LATENCY_BATCH) / children
+        if timings[model] <= limit:
+            predictor.set_model_best(model, save_trainer=True)
+            return
+    fastest = min(timings, key=timings.__getitem__)
+    raise InputError(
+        f"No model predicts within deployment.max_inference_seconds_per_row={limit:g}. "
+        f"The fastest, {fastest}, takes {timings[fastest]:.2g} s a row. "
+        "Raise the limit, or use the real_time preset."
+    )

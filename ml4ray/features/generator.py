@@ -1,0 +1,169 @@
+"""The feature generator that the trials and the predictor share."""
+
+import hashlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from autogluon.common import FeatureMetadata
+from autogluon.common.features.infer_types import get_type_map_raw
+from autogluon.features import (
+    AbstractFeatureGenerator,
+    AsTypeFeatureGenerator,
+    AutoMLPipelineFeatureGenerator,
+    CategoryFeatureGenerator,
+    FillNaFeatureGenerator,
+)
+
+from ml4ray.data.columns import Schema
+from ml4ray.features.units import FeatureUnit
+
+CALENDAR_PARTS = ("year", "month", "day", "dayofweek")
+
+
+class TableFeatures(AbstractFeatureGenerator):
+    """Turns a table into features, behind the run's typing step, so the bare predictor types rows.
+
+    Numbers and the parts of dates are put in standard units. AutoGluon's generators, whose cost
+    grows with the square of the number of columns, get only the categories and the text.
+    """
+
+    def __init__(self, schema: Schema, *, readable: bool) -> None:
+        super().__init__(verbosity=0)
+        self.schema = schema
+        self.units: dict[str, FeatureUnit] = {}  # of each numeric feature
+        self._words: WordFeatures | None = WordFeatures(readable=readable)
+        self._hidden: Collection[str] = ()
+
+    def fit_transform(self, X: pd.DataFrame, *args: Any, **kwargs: Any) -> pd.DataFrame:
+        """Learn the features from typed rows. Those that repeat another are left out."""
+        used, seen, numbers = set(), set(), []
+        for source, name, values in _numbers(X):
+            unit = FeatureUnit.of(values)
+            numbers.append(standard := unit.standardise(values))
+            digest = hashlib.sha1(standard.data, usedforsecurity=False).digest()
+            if digest in seen or (name != source and _is_constant(standard)):
+                numbers.pop()
+                continue
+            self.units[name] = unit
+            used.add(source)
+            seen.add(digest)
+
+        words, special = X.select_dtypes(["category", "object"]), {}
+        if self._words and words.shape[1]:
+            words = self._words.fit_transform(words)
+            used.update(self._words.features_in)
+            special = self._words.feature_metadata.type_group_map_special
+        if not (self._words and self._words.features_in):
+            self._words = None
+        generated = self._joined(iter(numbers), words, X.index)
+
+        self.features_in = [name for name in X.columns if name in used]
+        self.features_out = list(generated.columns)
+        self.schema = self.schema.only(used)
+        self.feature_metadata_in = FeatureMetadata(get_type_map_raw(X.iloc[:0][self.features_in]))
+        self.feature_metadata = FeatureMetadata(get_type_map_raw(generated), special)
+        self._is_fit = True
+        return generated
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        typed = _typed(X, self.schema)
+        numbers = (
+            self.units[name].standardise(values)
+            for _, name, values in _numbers(typed)
+            if name in self.units
+        )
+        words = self._words.transform(typed[self._words.features_in]) if self._words else typed
+        return blanked(self._joined(numbers, words, X.index), self._hidden)
+
+    @staticmethod
+    def get_default_infer_features_in_args() -> dict[str, Any]:
+        return {}
+
+    @contextmanager
+    def hiding(self, names: Collection[str]) -> Iterator[None]:
+        """Blank some features inside this block. A model fitted there never reads them."""
+        self._hidden = names
+        try:
+            yield
+        finally:
+            self._hidden = ()
+
+    def _joined(
+        self, numbers: Iterator[np.ndarray], words: pd.DataFrame, index: pd.Index
+    ) -> pd.DataFrame:
+        matrix = np.empty((len(self.units), len(index)))
+        for row, values in zip(matrix, numbers, strict=True):
+            row[:] = values
+        frame = pd.DataFrame(matrix.T, columns=list(self.units), copy=False)
+        if self._words:
+            frame = pd.concat([frame, words.set_axis(frame.index, copy=False)], axis=1, copy=False)
+        return frame.set_axis(index, copy=False)
+
+
+class WordFeatures(AutoMLPipelineFeatureGenerator):
+    """AutoGluon's features of categories and text. `readable` keeps the levels' own names."""
+
+    def __init__(self, *, readable: bool) -> None:
+        self._readable = readable
+        # As a boolean, a column of two values would lose any third one at prediction.
+        steps = [AsTypeFeatureGenerator(convert_bool=False), FillNaFeatureGenerator(inplace=True)]
+        super().__init__(
+            pre_generators=steps,
+            pre_enforce_types=False,
+            # Both count every column's values to find constants, which the typing step has dropped.
+            pre_drop_useless=False,
+            post_generators=[],
+            enable_vision_features=False,
+            verbosity=0,
+        )
+
+    def _get_category_feature_generator(self) -> Any:
+        return CategoryFeatureGenerator(minimize_memory=not self._readable)
+
+
+class Format1Features(AutoMLPipelineFeatureGenerator):
+    """The generator that run folders of format 1 hold. It gives AutoGluon every typed column."""
+
+    schema: Schema
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        typed = _typed(X, self.schema.only(self.features_in))
+        return super().transform(typed).set_axis(X.index, copy=False)
+
+
+def blanked(generated: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Give these features one value throughout. Models drop such features when they are fitted."""
+    if not names:
+        return generated
+    result = generated.copy(deep=False)
+    for name in names:
+        result[name] = generated[name].array.take(np.zeros(len(generated), dtype=int))
+    return result
+
+
+def _typed(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    return schema.apply(X.set_axis([str(name).strip() for name in X.columns], axis=1, copy=False))
+
+
+def _numbers(typed: pd.DataFrame) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Yield each numeric feature's column, name and values.
+
+    Dates come first, so that a column that repeats a date's part is left out, and not the date.
+    """
+    kinds = {name: dtype.kind for name, dtype in typed.dtypes.items()}
+    for name in (name for name in kinds if kinds[name] == "M"):
+        dates = typed[name]
+        parts = {part: getattr(dates.dt, part) for part in CALENDAR_PARTS}
+        parts["hour"] = (dates - dates.dt.normalize()) / pd.Timedelta(hours=1)
+        yield name, name, (dates - pd.Timestamp(0)).dt.total_seconds().to_numpy(float)
+        for part, values in parts.items():
+            if f"{name}.{part}" not in kinds:
+                yield name, f"{name}.{part}", values.to_numpy(float)
+    yield from ((name, name, typed[name].to_numpy()) for name in kinds if kinds[name] == "f")
+
+
+def _is_constant(values: np.ndarray) -> bool:
+    return not np.nanmax(values, initial=-np.inf) > np.nanmin(values, initial=np.inf)

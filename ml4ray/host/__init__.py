@@ -1,0 +1,1 @@
+"""This process's surroundings: memory, temporary folders, logging, imports and versions."""

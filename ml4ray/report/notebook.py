@@ -1,0 +1,72 @@
+"""A Jupyter notebook that repeats a run's search."""
+
+import json
+from pprint import pformat
+from typing import Any
+
+from ml4ray.errors import InputError
+from ml4ray.serving.run import RecipeRun, Run
+
+_SEARCH = """\
+import pandas as pd
+
+from ml4ray import fit_pipeline
+
+
+def show(event):
+    if event.kind == "optuna_trial":
+        trial = event.data
+        print(f"{trial['spec']} trial {trial['number']}: {trial['state']}, score {trial['value']}")
+    elif event.kind in ("note", "warning"):
+        print(event.data["message"])
+
+
+run = fit_pipeline(DATA, LABEL, CONFIG, test=TEST, on_event=show)"""
+_RECIPE_METRICS = "pd.DataFrame(run.metrics)"
+_ROSTER_METRICS = """\
+# The shipped model has seen the training rows, so only the other scores estimate its quality.
+print("held out:", run.held_out)
+tables = {"train": DATA, "test": TEST}
+pd.DataFrame({name: run.evaluate(table) for name, table in tables.items() if table})"""
+
+
+def notebook_of(run: Run | RecipeRun, data: str | None = None) -> bytes:
+    """`data` replaces the run's own table. Values are written as literals, so they stay data."""
+    data = data or run.record["source"]
+    if data is None:
+        raise InputError("This run was fitted on a table in memory. Name its file with --data.")
+    values = {
+        "DATA": data,
+        "TEST": run.record.get("test_source"),
+        "LABEL": run.label,
+        "CONFIG": run.settings,
+    }
+    cells = [
+        _cell(
+            "markdown",
+            "# Repeat an ml4ray search\n\nThe same data and settings give the same trials.",
+        ),
+        _cell(
+            "code",
+            "\n".join(
+                f"{name} = {pformat(value, sort_dicts=False)}" for name, value in values.items()
+            ),
+        ),
+        _cell("code", _SEARCH),
+        _cell("code", "run.leaderboard.head(10)"),
+        _cell("code", _ROSTER_METRICS if isinstance(run, Run) else _RECIPE_METRICS),
+    ]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    numbered = [cell | {"id": str(number)} for number, cell in enumerate(cells)]
+    document = {
+        "cells": numbered,
+        "metadata": {"kernelspec": kernel},
+        "nbformat": 4,
+        "nbformat_minor": 5,
+    }
+    return json.dumps(document, indent=1).encode()
+
+
+def _cell(kind: str, source: str) -> dict[str, Any]:
+    outputs: dict[str, Any] = {"outputs": [], "execution_count": None} if kind == "code" else {}
+    return {"cell_type": kind, "metadata": {}, "source": source, **outputs}

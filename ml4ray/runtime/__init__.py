@@ -1,1 +1,0 @@
-"""The Ray session, both actors and the fit task: thin shells around `ml4ray.search`."""

@@ -1,0 +1,149 @@
+"""Who gets the next free core, and when the search ends. The clock is passed in."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from ml4ray.fits.records import Fit
+
+Phase = Literal["open", "closing", "over"]
+CLOSING_MARGIN = 1.3
+MAX_CLOSING_SHARE = 0.6  # of the search, so that screening always gets the rest
+
+
+def fit_floor(limit: float) -> float:
+    """Return the seconds that the search must leave to the final fit."""
+    return min(limit, max(limit / 4, 10))
+
+
+def search_deadline(limit: float | None) -> float:
+    """Return when the search ends, in seconds from the start of the command."""
+    if limit is None:
+        return math.inf
+    return max(0, min(limit / 2, limit - fit_floor(limit) - wrap_up_reserve(limit)))
+
+
+def wrap_up_reserve(limit: float) -> float:
+    """Return the seconds kept back for evaluating, reporting and uploading."""
+    return min(1 + limit / 20, 300)
+
+
+def donations(core_seconds: Mapping[str, float]) -> dict[str, tuple[float, float]]:
+    """Return what each study left of an equal slice of the search, and what it took beyond it."""
+    share = sum(core_seconds.values()) / max(1, len(core_seconds))
+    return {
+        name: (max(0, share - used), max(0, used - share)) for name, used in core_seconds.items()
+    }
+
+
+@dataclass(frozen=True)
+class Demand:
+    """A study's whole position. Counts only rise, so stating it twice does no harm."""
+
+    holder: str = ""  # changes when a study restarts, and its counts with it
+    taken: int = 0  # cores, of all that were ever granted
+    returned: int = 0
+    waiting: tuple[int, ...] = ()  # the cores of each fit that it could start, in order
+    used: float = 0  # core-seconds
+    typical: float = 0  # seconds of one fit
+    closing: tuple[float, ...] = ()  # the core-seconds of each fit that it needs before the end
+    open_fits: int = 0  # running or waiting
+    open_work: float = 0  # of those
+    staged: bool = False  # whether long fits can only start once its trials have ended
+
+
+@dataclass(frozen=True)
+class Grant:
+    cores: int  # ever granted to this holder
+    phase: Phase
+    seconds_left: float
+    cpus: int = 0  # that the whole search may use
+    other_fits: int = 0  # open in the other studies
+    other_work: float = 0
+
+    def threads(self, fit: Fit, open_work: float) -> int:
+        """Give a fit its share of the cores, by its work. Powers of two pack well onto nodes."""
+        share = max(1, int(self.cpus * fit.work / (open_work + self.other_work)))
+        return max(fit.threads, min(fit.useful_threads, 2 ** (share.bit_length() - 1)))
+
+
+class Ledger:
+    """Gives each free core to the waiting study that has used the fewest core-seconds.
+
+    A study that wants less than an equal slice thereby donates the rest. While none can have used
+    up its slice, each gets one core, and staged studies, which would end last, come first for the
+    others. The ledger keeps nothing that the studies cannot tell it again, so a new one
+    can take over at any moment.
+    """
+
+    def __init__(
+        self, clock: Callable[[], float], deadline: float = math.inf, max_cpus: int | None = None
+    ) -> None:
+        self._clock = clock
+        self._opened = clock()
+        self._deadline = deadline
+        self._max_cpus = max_cpus or math.inf
+        self._cpus = 0
+        self._closing = False
+        self._demands: dict[str, Demand] = {}
+        self._granted: dict[str, int] = {}
+
+    def resize(self, cpus: int) -> None:
+        self._cpus = cpus
+        self._allocate()
+
+    def declare(self, study: str, demand: Demand) -> None:
+        known = self._demands.get(study)
+        before = self._granted[study] if known and known.holder == demand.holder else 0
+        self._demands[study], self._granted[study] = demand, max(before, demand.taken)
+        self._allocate()
+
+    def grant(self, study: str) -> Grant:
+        others = [demand for name, demand in self._demands.items() if name != study]
+        fits, work = sum(d.open_fits for d in others), sum(d.open_work for d in others)
+        left, cpus = self._deadline - self._clock(), int(min(self._cpus, self._max_cpus))
+        return Grant(self._granted[study], self.phase, left, cpus, fits, work)
+
+    def held(self, study: str) -> int:
+        return self._granted[study] - self._demands[study].returned
+
+    @property
+    def phase(self) -> Phase:
+        left = self._deadline - self._clock()
+        if left <= 0:
+            return "over"
+        if not self._closing and (fits := [f for d in self._demands.values() for f in d.closing]):
+            cores = max(1, min(self._cpus, self._max_cpus))
+            needed = CLOSING_MARGIN * max(sum(fits) / cores, *fits)
+            self._closing = left <= min(needed, MAX_CLOSING_SHARE * (self._deadline - self._opened))
+        return "closing" if self._closing else "open"
+
+    def _allocate(self) -> None:
+        if self.phase == "over":
+            return
+        # Some fits wait in Ray's own queue: they start the moment a core is free, and they are
+        # the demand that makes the autoscaler add nodes.
+        room = self._cpus + max(1, self._cpus // 4) if self._cpus else math.inf
+        held = sum(map(self.held, self._demands))
+        while held < room and (needs := {s: n for s in self._demands if (n := self._next_need(s))}):
+            study = min(needs, key=self._standing)
+            if held + needs[study] > self._max_cpus:
+                return
+            self._granted[study] += needs[study]
+            held += needs[study]
+
+    def _next_need(self, study: str) -> int:
+        demand = self._demands[study]
+        spare = self._granted[study] - demand.taken
+        for cores in demand.waiting:
+            if spare < cores:
+                return cores - spare
+            spare -= cores
+        return 0
+
+    def _standing(self, study: str) -> tuple[float, ...]:
+        demand, held = self._demands[study], self.held(study)
+        slice_seconds = (self._deadline - self._opened) / len(self._demands)
+        can_wait = held > 0 and not demand.staged and self._clock() - self._opened < slice_seconds
+        return can_wait, demand.used + held * demand.typical, held

@@ -1,0 +1,1 @@
+"""Metrics, and what is chosen by them: cuts, temperatures and the best constant."""

@@ -1,0 +1,107 @@
+"""Temperature scaling and the decision threshold, each cross-fitted for an honest score."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, logit, softmax
+
+from ml4ray.data.dataset import Rows
+from ml4ray.scoring.metrics import log_loss
+from ml4ray.scoring.scored import Scored
+from ml4ray.scoring.thresholds import DEFAULT_CUT, best_cut, cross_fitted_flags
+
+PARTS = 5
+MIN_ROWS = 100
+MIN_OTHER_ROWS = 20  # outside the commonest class
+MAX_ROWS = 50_000  # that a temperature is fitted on
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """What ships, and the output on each row under values fitted without that row."""
+
+    value: float | None
+    output: np.ndarray
+
+
+def scale(proba: np.ndarray, temperature: float) -> np.ndarray:
+    clipped = np.clip(proba.astype(float), 1e-12, 1 - 1e-12)
+    if proba.ndim == 1:
+        return expit(logit(clipped) / temperature)
+    return softmax(np.log(clipped) / temperature, axis=1)
+
+
+def calibrate(rows: Rows, proba: np.ndarray) -> Adjustment:
+    """Return a temperature if, on rows that it was not fitted on, it clearly lowers log loss."""
+
+    def fit(at: np.ndarray) -> float:
+        y, output, weights = rows.y[at], proba[at], _at(rows.weights, at)
+        found = minimize_scalar(
+            lambda t: log_loss(y, scale(output, np.exp(t)), weights),
+            bounds=(-2, 2),
+            options={"xatol": 1e-3},
+        )
+        return float(np.exp(found.x))
+
+    if not enough(rows):
+        return Adjustment(None, proba)
+    crossed, everything = np.empty(proba.shape), np.arange(len(rows))
+    stride = 1 + len(rows) // MAX_ROWS
+    for part in parts(rows, PARTS):
+        crossed[part] = scale(proba[part], fit(np.delete(everything, part)[::stride]))
+    gains = [
+        log_loss(rows.y[at], proba[at], _at(rows.weights, at))
+        - log_loss(rows.y[at], crossed[at], _at(rows.weights, at))
+        for at in parts(rows, 4 * PARTS)
+    ]
+    helps = np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
+    return Adjustment(fit(everything[::stride]), crossed) if helps else Adjustment(None, proba)
+
+
+def at_predicted_shares(rows: Rows, proba: np.ndarray) -> Rows:
+    """Weigh the rows so that each class has the share that the model predicts on average.
+
+    A later period has its own class shares. A temperature would take them for the model's fault,
+    and correct for them again after the refit has learnt them.
+    """
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    mean = np.average(proba, axis=0, weights=weights)
+    predicted = np.array([1 - mean, mean]) if proba.ndim == 1 else mean
+    seen = np.maximum(np.bincount(rows.y, weights), 1e-12)
+    return replace(rows, weights=weights * predicted[rows.y] / seen[rows.y])
+
+
+def moved_cut(cut: float, before: np.ndarray, after: np.ndarray) -> float:
+    """Move a cut by as much, in log odds, as the mean probability on the same rows has moved."""
+    odds, old, new = logit(np.clip([cut, before.mean(), after.mean()], 1e-12, 1 - 1e-12))
+    return float(expit(odds + new - old))
+
+
+def choose_cut(scored: Scored) -> tuple[float, np.ndarray]:
+    """Return the cut that scores best, and each row's flag at a cut chosen without that row.
+
+    The cut stays at 0.5 unless those flags score better than its own.
+    """
+    y, proba, weights = scored.rows.y, scored.output, scored.rows.weights
+    score, everything = scored.metric.of_flags(y, weights), slice(None)
+    flags, plain = cross_fitted_flags(y == 1, proba, score), proba > DEFAULT_CUT
+    if not score(everything, flags) > score(everything, plain):
+        return DEFAULT_CUT, plain
+    return best_cut(y == 1, proba, partial(score, everything)), flags
+
+
+def enough(rows: Rows) -> bool:
+    """On rows of nearly one class, ever sharper probabilities would always seem better."""
+    return len(rows) >= MIN_ROWS and len(rows) - np.bincount(rows.y).max() >= MIN_OTHER_ROWS
+
+
+def parts(rows: Rows, count: int) -> list[np.ndarray]:
+    """Deal the rows into parts that each have their share of every class."""
+    by_class = np.argsort(rows.y, kind="stable")
+    return [by_class[start::count] for start in range(count)]
+
+
+def _at(weights: np.ndarray | None, at: np.ndarray) -> np.ndarray | None:
+    return None if weights is None else weights[at]

@@ -1,0 +1,1 @@
+"""Opening a finished run and predicting with it. Nothing here imports Ray."""
