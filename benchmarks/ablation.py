@@ -19,7 +19,7 @@ from benchmarks import common, datasets
 from ml4ray.automl.preparing import generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.fits.limits import Screen
-from ml4ray.fits.records import Result
+from ml4ray.fits.records import FitResult
 from ml4ray.host.quiet import quiet
 from ml4ray.search.screening import MAX_SCREEN_ROUNDS
 
@@ -83,15 +83,15 @@ def search(variant, name, seed):
         evaluator = generated.evaluator
         # The test rows take the holdout's place. Full fits are scored on it, and no study looks.
         X = generated.features.transform(problem.test.X)
-        evaluator.audit = replace(problem.test, X=X)
+        evaluator.holdout_sample = replace(problem.test, X=X)
         work, losses, guided = 0, [], []
         for plan in problem.plans():
             study = plan.build()
             while not study.finished:
                 fit = next(study.wanted())
-                question = name, seed, fit.study, fit.key.fold, fit.params, fit.terms
+                question = name, seed, fit.study, fit.key.fold, fit.params, fit.limits
                 score, seconds = cached(question, partial(evaluator.evaluate, fit, math.inf))
-                study.record(Result(fit.study, fit.key, fit.draws, score, seconds=seconds))
+                study.record(FitResult(fit.study, fit.key, fit.draws, score, seconds=seconds))
                 work += seconds
             outcome = study.outcome()
             losses.append(-outcome.winner.holdout[0])

@@ -218,10 +218,10 @@ def search_only(entry, config, data=None):
         problem = Problem.of(
             datasets.load(entry)[0] if data is None else data, entry.target, config
         )
-        with folder.claim(
-            folder.open_for_writing(None), fingerprint.question_of(problem), overwrite=False
-        ) as claim:
-            journal = Journal(claim, time.time(), None, None)
+        with folder.lock(
+            folder.open_for_writing(None), fingerprint.fingerprint_of(problem), overwrite=False
+        ) as locked:
+            journal = Journal(locked, time.time(), None, None)
             searched = searching.search(
                 problem, background.submit(preparing.generate_features, problem), journal, None
             )

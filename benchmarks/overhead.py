@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from benchmarks import common
 from ml4ray.config.schema import Hpo
 from ml4ray.config.specs import load_spec
-from ml4ray.distributed.budget_actor import Limits
+from ml4ray.distributed.budget_actor import SearchLimits
 from ml4ray.distributed.monitor import JournalMonitor
 from ml4ray.distributed.session import ray_session
-from ml4ray.distributed.study_group import Search
+from ml4ray.distributed.study_group import StudyGroup
 from ml4ray.fits.records import Score
 from ml4ray.runs import folder
-from ml4ray.runs.fingerprint import Question
+from ml4ray.runs.fingerprint import Fingerprint
 from ml4ray.runs.journal import Journal
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.samplers import make_sampler
-from ml4ray.search.space import Facts, Space
+from ml4ray.search.space import DataFacts, Space
 
 FIT_SECONDS = 0.02
 
@@ -42,13 +42,13 @@ class Spinner:
 def ml4ray(trials, sampler):
     spec = load_spec("GBM", {"replace": True, "parameters": {"x": {"range": [-1, 1]}}})
     hpo = Hpo(num_trials=trials, patience_trials=None, accelerate=False, sampler=sampler)
-    plan = RosterPlan(Space(spec, Facts("regression", 1000, 1)), hpo)
+    plan = RosterPlan(Space(spec, DataFacts("regression", 1000, 1)), hpo)
     start = time.perf_counter()
     with (
-        folder.claim(folder.open_for_writing(None), Question({}, {}), overwrite=False) as claim,
-        Search([plan.name], Limits()) as search,
+        folder.lock(folder.open_for_writing(None), Fingerprint({}, {}), overwrite=False) as locked,
+        StudyGroup([plan.name], SearchLimits()) as search,
     ):
-        journal = Journal(claim, time.time(), None, None)
+        journal = Journal(locked, time.time(), None, None)
         search.put(Spinner())
         search.run([plan], [], JournalMonitor(journal, math.inf))
     steady = journal.results[-1].started - journal.results[20].started

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 from benchmarks import common, datasets
 from benchmarks.simulation import Recording, simulate
 from ml4ray.automl.preparing import generate_features
-from ml4ray.distributed.budget_actor import Limits
+from ml4ray.distributed.budget_actor import SearchLimits
 from ml4ray.distributed.session import ray_session
-from ml4ray.distributed.study_group import Search
+from ml4ray.distributed.study_group import StudyGroup
 from ml4ray.fits.limits import Screen
-from ml4ray.fits.records import Fit, FitKey
+from ml4ray.fits.records import FitKey, FitRequest
 from ml4ray.host.quiet import quiet
 
 CORES = (2, 16, 64, 256)
@@ -27,10 +27,12 @@ def serial_shares(problem, winners):
     """Time short fits of each winner on one thread and on two."""
     evaluator, shares = generate_features(problem).evaluator, {}
     for name, params in winners.items():
-        terms = Screen(problem.spaces[name].facts.rows, 60)
+        limits = Screen(problem.spaces[name].facts.rows, 60)
         one, two = (
             min(common.timed(partial(evaluator.fit, fit)) for _ in range(2))
-            for fit in (Fit(name, FitKey("trial", 0, 0), {}, params, terms, n) for n in (1, 2))
+            for fit in (
+                FitRequest(name, FitKey("trial", 0, 0), {}, params, limits, n) for n in (1, 2)
+            )
         )
         shares[name] = min(1, max(0, 2 * two / one - 1))
     return shares
@@ -59,7 +61,7 @@ def on_one_core(preset, name):
 
 def sleeping(plans, recording, cpus):
     """Run the real actors on logical CPUs, twice, as the first search starts the workers."""
-    spares = {}
+    idle_actors = {}
     with ray_session(cpus=cpus):
         for evaluator in (replace(recording, longest_sleep=0.5), recording):
             results = []
@@ -67,7 +69,7 @@ def sleeping(plans, recording, cpus):
                 update=lambda _, update, kept=results: kept.extend(update.results),
                 tick=lambda _: False,
             )
-            with Search([plan.name for plan in plans], Limits(), spares) as search:
+            with StudyGroup([plan.name for plan in plans], SearchLimits(), idle_actors) as search:
                 search.put(evaluator)
                 search.run(plans, [], monitor)
     return span(results)
@@ -85,8 +87,10 @@ def final_fit_seconds(real, recording):
         )
         for name, key in keys.items()
     )
-    geometry = real.problem.geometry
-    return geometry.fit_seconds(each, HEAD_CORES) + geometry.refit_seconds(each, HEAD_CORES)
+    ensemble_plan = real.problem.ensemble_plan
+    return ensemble_plan.fit_seconds(each, HEAD_CORES) + ensemble_plan.refit_seconds(
+        each, HEAD_CORES
+    )
 
 
 def measure(preset, name):

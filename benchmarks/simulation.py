@@ -7,8 +7,8 @@ import time
 from dataclasses import dataclass, replace
 from statistics import median
 
-from ml4ray.fits.records import Result, Score
-from ml4ray.scheduling.allocator import Demand, Ledger
+from ml4ray.fits.records import FitResult, Score
+from ml4ray.scheduling.allocator import CoreAllocator, Demand
 
 
 @dataclass
@@ -49,8 +49,8 @@ class Recording:
 def simulate(plans, recording, cores):
     """Return the search's seconds, and the most cores that it used at once."""
     now, order, running, peak = 0.0, itertools.count(), [], 0
-    ledger = Ledger(lambda: now, max_cpus=cores)
-    ledger.resize(cores)
+    allocator = CoreAllocator(lambda: now, max_cpus=cores)
+    allocator.resize(cores)
     studies = {plan.name: plan.build() for plan in plans}
     demands = {name: Demand(staged=study.staged) for name, study in studies.items()}
     fits = dict.fromkeys(studies, 0)
@@ -62,28 +62,28 @@ def simulate(plans, recording, cores):
     def declare(name):
         flying = {fit.key: fit for *_, fit in running if fit.study == name}
         waiting = [fit for fit in studies[name].wanted() if fit.key not in flying]
-        work, grant = sum(fit.work for fit in (*waiting, *flying.values())), ledger.grant(name)
+        work, grant = sum(fit.work for fit in (*waiting, *flying.values())), allocator.grant(name)
         waiting = [replace(fit, threads=min(cores, grant.threads(fit, work))) for fit in waiting]
         demand = replace(demands[name], typical=demands[name].used / max(1, fits[name]))
         threads = tuple(fit.threads for fit in waiting)
-        ledger.declare(name, replace(demand, waiting=threads, open_work=work))
+        allocator.declare(name, replace(demand, waiting=threads, open_work=work))
         return waiting
 
     for name, study in studies.items():
-        ledger.declare(name, Demand(open_work=sum(fit.work for fit in study.wanted())))
+        allocator.declare(name, Demand(open_work=sum(fit.work for fit in study.wanted())))
     while not all(study.finished for study in studies.values()):
         for name in [*studies] * 2:
             for fit in declare(name):
-                if ledger.grant(name).cores - demands[name].taken < fit.threads:
+                if allocator.grant(name).cores - demands[name].taken < fit.threads:
                     break
                 seconds = recording.seconds(name, fit.key, fit.threads)
                 heapq.heappush(running, (now + seconds, next(order), seconds, fit))
                 change(name, taken=fit.threads)
-            spare = ledger.grant(name).cores - demands[name].taken
+            spare = allocator.grant(name).cores - demands[name].taken
             change(name, taken=spare, returned=spare)
         peak = max(peak, sum(fit.threads for *_, fit in running))
         now, _, seconds, fit = heapq.heappop(running)
-        studies[fit.study].record(Result(fit.study, fit.key, fit.draws, recording.score(fit)))
+        studies[fit.study].record(FitResult(fit.study, fit.key, fit.draws, recording.score(fit)))
         change(fit.study, returned=fit.threads, used=seconds * fit.threads)
         fits[fit.study] += 1
     return now, peak

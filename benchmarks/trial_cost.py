@@ -9,7 +9,7 @@ from benchmarks import common, datasets
 from ml4ray.automl.preparing import generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.config.specs import load_spec, spec_names
-from ml4ray.fits.records import Fit, FitKey
+from ml4ray.fits.records import FitKey, FitRequest
 from ml4ray.host.quiet import quiet
 
 # Short fits, in which a wrapper's own costs weigh the most.
@@ -60,7 +60,7 @@ def measure(name, table, entry):
     problem = Problem.of(table, entry.target, config)
     evaluator, space = generate_features(problem).evaluator, problem.spaces[name]
     params = space.replay(space.starting_points(1)[0]) | SHORT.get(name.split(":")[0], {})
-    fit = Fit(name, FitKey("trial", 0, 0), {}, params)
+    fit = FitRequest(name, FitKey("trial", 0, 0), {}, params)
     bare = bare_fit(*evaluator.fit(fit))  # a worker's first trial also fills its cache
     return [common.timed(lambda: evaluator.evaluate(fit, 1e4)), common.timed(bare)]
 

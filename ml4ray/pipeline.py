@@ -68,11 +68,11 @@ def fit_pipeline(
     with quiet():
         store = folder.open_for_writing(path, reads=[data, test], writes=_FILES)
         problem = Problem.of(data, label, config, test)
-        question = fingerprint.question_of(problem)
-        fingerprints = fingerprint.fingerprints_of(problem, question, winners)
-        with folder.claim(store, question, overwrite=overwrite) as claim, Scratch() as bundle:
-            journal = Journal(claim, started, on_event, cancel)
-            if claim.has_published(fingerprints):
+        question = fingerprint.fingerprint_of(problem)
+        fingerprints = fingerprint.digests_of(problem, question, winners)
+        with folder.lock(store, question, overwrite=overwrite) as locked, Scratch() as bundle:
+            journal = Journal(locked, started, on_event, cancel)
+            if locked.has_published(fingerprints):
                 journal.note("This run had already finished. --overwrite would repeat it.")
             else:
                 _run_stages(problem, fingerprints, winners or {}, journal, address, bundle)

@@ -138,7 +138,7 @@ def csv(tmp_path):
 def no_idle_actors_afterwards():
     """SearchCV keeps its actors for the next search, and other tests count actors."""
     yield
-    spares = getattr(sys.modules.get("ml4ray.estimators.execution"), "_spares", {})
-    while spares:
-        for actor in spares.popitem()[1].values():
+    idle_actors = getattr(sys.modules.get("ml4ray.estimators.execution"), "_idle_actors", {})
+    while idle_actors:
+        for actor in idle_actors.popitem()[1].values():
             sys.modules["ray"].kill(actor)

@@ -14,9 +14,9 @@ from ml4ray.config import Ml4Config
 from ml4ray.config.presets import resolve
 from ml4ray.config.schema import Hpo
 from ml4ray.config.specs import load_spec
-from ml4ray.fits.records import Result, Score
+from ml4ray.fits.records import FitResult, Score
 from ml4ray.search.roster import RosterPlan
-from ml4ray.search.space import Facts, Space
+from ml4ray.search.space import DataFacts, Space
 
 BOOSTERS = ("GBM:gbdt", "XGB:gbtree", "CAT:symmetric")
 
@@ -65,9 +65,9 @@ def until(condition, seconds=90):
 
 
 def plan(spec="GBM:gbdt", folds=1, temporal=False, optimum=None, rows=1000, spare=0, **hpo):
-    space = Space(load_spec(spec), Facts("binary", rows, 10, has_categories=True))
+    space = Space(load_spec(spec), DataFacts("binary", rows, 10, has_categories=True))
     return RosterPlan(
-        space, Hpo(**{"num_trials": 30, **hpo}), folds, temporal, optimum, spare_folds=spare
+        space, Hpo(**{"num_trials": 30, **hpo}), folds, temporal, optimum, recheck_count=spare
     )
 
 
@@ -85,7 +85,7 @@ def drive(study, score=toy_score, seed=None, most=None):
     while not study.finished and len(results) != most:
         wanted = list(study.wanted())
         fit = wanted[0] if seed is None else rng.choice(wanted)
-        results.append(Result(fit.study, fit.key, fit.draws, score(fit)))
+        results.append(FitResult(fit.study, fit.key, fit.draws, score(fit)))
         study.record(results[-1])
     return results
 

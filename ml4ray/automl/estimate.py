@@ -15,9 +15,9 @@ from ml4ray.config import Ml4Config
 from ml4ray.data.reading import BYTES_PER_CELL
 from ml4ray.features.generator import TableFeatures
 from ml4ray.fits.limits import Screen
-from ml4ray.fits.records import Fit, FitKey
+from ml4ray.fits.records import FitKey, FitRequest
 from ml4ray.host.quiet import quiet
-from ml4ray.models.fold_fitter import TrialEvaluator
+from ml4ray.models.fold_fitter import FoldFitter
 from ml4ray.models.stopping import halting_after
 from ml4ray.report.text import duration, table
 from ml4ray.scheduling.allocator import search_deadline
@@ -31,7 +31,7 @@ START_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class StudyPlan:
+class StudyEstimate:
     spec: str
     trials: int
     fits: int  # at most: patience and pruning only lower it
@@ -40,9 +40,9 @@ class StudyPlan:
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunEstimate:
     problem: Problem
-    studies: list[StudyPlan]
+    studies: list[StudyEstimate]
     final_core_seconds: float
     warnings: list[str]
 
@@ -95,22 +95,24 @@ class Plan:
         return lines + [f"Warning: {warning}" for warning in self.warnings]
 
 
-def plan(data: Any, label: str | None, config: Ml4Config | None = None) -> Plan:
+def estimate(data: Any, label: str | None, config: Ml4Config | None = None) -> RunEstimate:
     """Check a request as `fit_pipeline` would, and time one small fit of each spec."""
     with quiet():
         problem = Problem.of(data, label, config or Ml4Config())
         fold_rows = len(problem.folds[0].train) if problem.folds else len(problem.dataset.tuning)
         per_row = _probe(problem)
     full = {name: seconds * fold_rows for name, seconds in per_row.items()}
-    geometry = problem.geometry
-    final = geometry.fit_seconds(sum(full.values()), 1) + geometry.refit_seconds(
+    ensemble_plan = problem.ensemble_plan
+    final = ensemble_plan.fit_seconds(sum(full.values()), 1) + ensemble_plan.refit_seconds(
         sum(full.values()), 1
     )
     studies = [_study(roster, full[roster.name]) for roster in problem.plans()]
-    return Plan(problem, studies, final, [*problem.warnings(), *suspected_leaks(problem.dataset)])
+    return RunEstimate(
+        problem, studies, final, [*problem.warnings(), *suspected_leaks(problem.dataset)]
+    )
 
 
-def _study(roster: RosterPlan, full_fit: float) -> StudyPlan:
+def _study(roster: RosterPlan, full_fit: float) -> StudyEstimate:
     screens, rows = roster.screens, roster.space.facts.rows
     trial, full_fits = full_fit, 2 if screens else 1
     if screens:
@@ -124,7 +126,7 @@ def _study(roster: RosterPlan, full_fit: float) -> StudyPlan:
     work = roster.folds * (roster.trials * trial + full_fits * full_fit)
     work += rechecks * full_fit / SCREENS_PER_FULL_FIT
     fits = roster.folds * (roster.trials + full_fits) + rechecks
-    return StudyPlan(roster.name, roster.trials, fits, cores, work)
+    return StudyEstimate(roster.name, roster.trials, fits, cores, work)
 
 
 def _probe(problem: Problem) -> dict[str, float]:
@@ -137,7 +139,7 @@ def _probe(problem: Problem) -> dict[str, float]:
     order = np.arange(len(rows))
     fold = Fold(order[order % 5 > 0], order[order % 5 == 0])
     specs = {spec.name: spec for spec in problem.specs}
-    evaluator = TrialEvaluator(
+    evaluator = FoldFitter(
         rows,
         [fold],
         rows.take(order[:0]),
@@ -155,7 +157,7 @@ def _probe(problem: Problem) -> dict[str, float]:
         params = space.defaults() | (screening.cheap if screening else {})
         start = time.perf_counter()
         with halting_after(PROBE_SECONDS):
-            evaluator.fit(Fit(name, FitKey("trial", 0, 0), {}, params, Screen(len(rows))))
+            evaluator.fit(FitRequest(name, FitKey("trial", 0, 0), {}, params, Screen(len(rows))))
         seconds = (time.perf_counter() - start) * (SCREENS_PER_FULL_FIT if screening else 1)
         costs[name] = seconds / len(fold.train)
     typical = max(costs.values(), default=2e-5 * len(dataset.schema.columns))

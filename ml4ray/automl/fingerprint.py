@@ -12,7 +12,7 @@ from ml4ray.automl.problem import Problem
 from ml4ray.config.section import Section
 from ml4ray.config.specs import Spec
 from ml4ray.host.versions import scoring_versions
-from ml4ray.runs.fingerprint import Question, digest, digest_arrays
+from ml4ray.runs.fingerprint import Fingerprint, digest, digest_arrays
 
 # A search may be continued with other values of these. The spaces and the splits are covered
 # as they turn out, however they were asked for.
@@ -40,7 +40,7 @@ class _Setting(NamedTuple):
     at_default: bool = False
 
 
-def question_of(problem: Problem) -> Question:
+def fingerprint_of(problem: Problem) -> Fingerprint:
     """Return what must be the same, or larger, for a command to continue this problem's run."""
     config, dataset, scorer = problem.config, problem.dataset, problem.metric.scorer
     rows = dataset.rows
@@ -58,7 +58,7 @@ def question_of(problem: Problem) -> Question:
         "hpo.provider": config.hpo.provider,
     }
     if not problem.searched:
-        return Question(fixed, {}, libraries=frozenset())
+        return Fingerprint(fixed, {}, libraries=frozenset())
     # These follow from final-fit settings, which matter to a search only when they change them.
     unit = problem.objective.unit  # rounded, as its last digits may differ between machines
     fixed["the label's unit (engine.standardise_label)"] = f"{unit.origin:.6g}, {unit.scale:.6g}"
@@ -68,7 +68,7 @@ def question_of(problem: Problem) -> Question:
         *_fields("split.", config.split, _FREE_SPLIT_KEYS),
         *(setting for spec in problem.searched for setting in _space(spec)),
     ]
-    return Question(
+    return Fingerprint(
         fixed | {setting.key: setting.value for setting in settings},
         {"hpo.num_trials": config.hpo.num_trials, "engine.time_limit": config.engine.time_limit},
         frozenset(setting.key for setting in settings if setting.at_default),
@@ -76,8 +76,8 @@ def question_of(problem: Problem) -> Question:
     )
 
 
-def fingerprints_of(
-    problem: Problem, question: Question, winners: Mapping[str, dict[str, Any]] | None
+def digests_of(
+    problem: Problem, fingerprint: Fingerprint, winners: Mapping[str, dict[str, Any]] | None
 ) -> dict[str, str]:
     """`request` covers all that the published run depends on: with it equal, nothing is to do."""
     settings = problem.config.to_dict()
@@ -86,10 +86,10 @@ def fingerprints_of(
     test = problem.test and digest_arrays(problem.test.X, problem.test.y, problem.test.weights)
     versions = scoring_versions(_libraries(problem.specs))
     return {
-        "data": question.fixed["the data"],
-        "splits": question.fixed["the splits"],
-        "search": digest(question.fixed),
-        "request": digest([question.fixed, settings, test, winners, versions]),
+        "data": fingerprint.fixed["the data"],
+        "splits": fingerprint.fixed["the splits"],
+        "search": digest(fingerprint.fixed),
+        "request": digest([fingerprint.fixed, settings, test, winners, versions]),
     }
 
 

@@ -19,7 +19,7 @@ from ml4ray.automl.problem import Problem
 from ml4ray.ensemble import evaluation
 from ml4ray.ensemble.diagnostics import feature_importance
 from ml4ray.ensemble.final_fit import FinalFit, failures
-from ml4ray.ensemble.plan import Geometry
+from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.errors import listed
 from ml4ray.fits.records import Winner
 from ml4ray.host.scratch import Scratch
@@ -153,7 +153,7 @@ def _rows_for_cut(
     used = {_title(name) for name in predictor._trainer.get_minimum_model_set(best)}
     members = [(spec, winners[spec.name].params) for spec in problem.specs if spec.title in used]
     with Scratch() as folder:
-        bag = final.fit(members, Geometry(CUT_FOLDS, 0, False), None, folder / "predictor")
+        bag = final.fit(members, EnsemblePlan(CUT_FOLDS, 0, False), None, folder / "predictor")
         bagged = evaluation.validated(bag, dataset, problem.metric)[bag.model_best]
     # The bag's models stop at other rounds, so only their ranks carry over to this model's scale.
     ranks = (rankdata(bagged.output) - 0.5) / len(bagged.output)
@@ -174,24 +174,26 @@ def _fit(
     path: Path,
 ) -> TabularPredictor:
     """Fit what the time affords."""
-    geometry = wanted = problem.geometry
+    ensemble_plan = wanted = problem.ensemble_plan
     seconds = None
     if problem.config.engine.time_limit:
         seconds = max(end - journal.seconds, MIN_FIT_SECONDS)
         costs = [winner.core_seconds for winner in winners.values()]
         one_of_each = sum(cost or 0 for cost in costs)
-        geometry = wanted.within(
+        ensemble_plan = wanted.within(
             seconds, one_of_each, final.cores, must_bag=not len(problem.dataset.holdout)
         )
-        reserve = geometry.refit_seconds(one_of_each, final.cores)
-        seconds -= max(reserve, 0 if all(costs) else geometry.refit * UNTIMED_REFIT_SHARE * seconds)
-        if cuts := geometry.cuts_from(wanted):
+        reserve = ensemble_plan.refit_seconds(one_of_each, final.cores)
+        seconds -= max(
+            reserve, 0 if all(costs) else ensemble_plan.refit * UNTIMED_REFIT_SHARE * seconds
+        )
+        if cuts := ensemble_plan.cuts_from(wanted):
             journal.warn(f"The time limit left no room for {' or '.join(cuts)}.")
     # The best come first, as AutoGluon skips the last when time runs out.
     scores = {name: -math.inf if w.value is None else w.value for name, w in winners.items()}
     ranked = sorted(problem.specs, key=lambda spec: -scores[spec.name])
     predictor = final.fit(
-        [(spec, winners[spec.name].params) for spec in ranked], geometry, seconds, path
+        [(spec, winners[spec.name].params) for spec in ranked], ensemble_plan, seconds, path
     )
     journal.check()
     failed, names = failures(predictor), predictor.model_names()

@@ -13,9 +13,8 @@ from ml4ray.runs.journal import Journal
 if TYPE_CHECKING:
     from ml4ray.automl.backtests import TimeChoice
     from ml4ray.features.generator import TableFeatures
-    from ml4ray.models.fold_fitter import TrialEvaluator
 
-AUDIT_ROWS = 10_000
+HOLDOUT_SAMPLE_ROWS = 10_000
 
 
 def announce(problem: Problem, journal: Journal) -> None:
@@ -23,9 +22,9 @@ def announce(problem: Problem, journal: Journal) -> None:
         journal.note(note)
     for warning in (*problem.warnings(), *suspected_leaks(problem.dataset)):
         journal.warn(warning)
-    if in_ray_job() and journal.claim.store.local:
+    if in_ray_job() and journal.folder.store.local:
         journal.note(
-            f"Unless {journal.claim.store.location} is on shared or persistent storage, this run "
+            f"Unless {journal.folder.store.location} is on shared or persistent storage, this run "
             "would not survive the loss of the head. A URI such as s3://bucket/run would."
         )
 
@@ -34,7 +33,7 @@ def announce(problem: Problem, journal: Journal) -> None:
 class Generated:
     features: "TableFeatures"
     time_choice: "TimeChoice"
-    evaluator: "TrialEvaluator | None"  # if there is a search, until it is in the object store
+    evaluator: "FoldFitter | None"  # if there is a search, until it is in the object store
 
 
 def generate_features(problem: Problem) -> Generated:
@@ -42,11 +41,11 @@ def generate_features(problem: Problem) -> Generated:
     # Importing AutoGluon here, in the background, overlaps the start of Ray.
     from ml4ray.automl.backtests import TimeChoice, choose_time_features
     from ml4ray.features.generator import TableFeatures, blanked
-    from ml4ray.models.fold_fitter import TrialEvaluator, arrange
+    from ml4ray.models.fold_fitter import FoldFitter, arrange
 
     dataset = problem.dataset
     features = TableFeatures(dataset.schema, readable=any(spec.glass_box for spec in problem.specs))
-    order, folds = arrange(dataset.tuning, problem.folds + problem.spare_folds)
+    order, folds = arrange(dataset.tuning, problem.folds + problem.recheck_folds)
     rows = dataset.rows.take(order)
     rows = replace(rows, X=features.fit_transform(rows.X))
     specs = {spec.name: spec for spec in problem.searched}
@@ -60,18 +59,22 @@ def generate_features(problem: Problem) -> Generated:
     if not specs:
         return Generated(features, choice, None)
     rows = replace(rows, X=blanked(rows.X, choice.hidden))
-    audit = dataset.rows.take(
-        dataset.holdout[:: max(1, math.ceil(len(dataset.holdout) / AUDIT_ROWS))]
+    holdout_sample = dataset.rows.take(
+        dataset.holdout[:: max(1, math.ceil(len(dataset.holdout) / HOLDOUT_SAMPLE_ROWS))]
     )
-    audit = replace(audit, X=features.transform(audit.X)) if len(audit) else audit
+    holdout_sample = (
+        replace(holdout_sample, X=features.transform(holdout_sample.X))
+        if len(holdout_sample)
+        else holdout_sample
+    )
     seed = problem.config.execution.seed
     return Generated(
         features,
         choice,
-        TrialEvaluator(
+        FoldFitter(
             rows,
             folds[: len(problem.folds)],
-            audit,
+            holdout_sample,
             features.feature_metadata,
             dataset.target,
             problem.objective,

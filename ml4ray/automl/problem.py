@@ -11,7 +11,7 @@ from ml4ray.config import Ml4Config
 from ml4ray.config.rules import check_settings, check_task
 from ml4ray.config.specs import Spec, roster
 from ml4ray.data.dataset import Dataset, Rows, load_dataset, load_test
-from ml4ray.ensemble.plan import Geometry
+from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.errors import InputError
 from ml4ray.features.units import Unit
 from ml4ray.models.parameters import check_spec
@@ -20,7 +20,7 @@ from ml4ray.scoring.metrics import PROPER, RANKING, Metric, resolve_metric
 from ml4ray.scoring.objective import Objective, distribution, has_log_link, names_its_loss
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.screening import RECHECK_FOLDS, Screens
-from ml4ray.search.space import Facts, Space
+from ml4ray.search.space import DataFacts, Space
 from ml4ray.splits.policy import Fold
 
 MIN_SEARCH_ROWS = 100
@@ -67,7 +67,7 @@ class Problem:
         return self.dataset.policy.folds(self.dataset.tuning, self.config.hpo.cv_folds)
 
     @cached_property
-    def spare_folds(self) -> list[Fold]:
+    def recheck_folds(self) -> list[Fold]:
         """Other validation rows for a small table, where a single slice mostly ranks by luck."""
         screens = [Screens(self.spaces[spec.name]) for spec in self.searched if spec.screening]
         small = self.config.hpo.accelerate and screens and not screens[0].sampled
@@ -123,16 +123,16 @@ class Problem:
                 temporal,
                 self.metric.optimum,
                 spec.model_class().threaded,
-                len(self.spare_folds),
+                len(self.recheck_folds),
                 search_deadline(self.config.engine.time_limit),
             )
             for spec in self.searched
         ]
 
     @property
-    def geometry(self) -> Geometry:
+    def ensemble_plan(self) -> EnsemblePlan:
         engine, temporal = self.config.engine, self.dataset.policy.name == "temporal"
-        return Geometry(
+        return EnsemblePlan(
             engine.num_bag_folds, 0 if temporal else engine.num_stack_levels, engine.refit_full
         )
 
@@ -160,11 +160,11 @@ class Problem:
             )
         return warnings
 
-    def _facts(self) -> Facts:
+    def _facts(self) -> DataFacts:
         dataset = self.dataset
         y, kinds = dataset.rows.y[dataset.tuning], Counter(c.kind for c in dataset.schema.columns)
         shares = np.bincount(y) / len(y) if dataset.target.classes else None
-        return Facts(
+        return DataFacts(
             task=dataset.target.task,
             rows=max((len(fold.train) for fold in self.folds), default=len(y)),
             columns=len(dataset.schema.columns),

@@ -42,8 +42,8 @@ def publish(
         board = diagnostics.leaderboard(
             predictor, {} if evaluation.out_of_fold else evaluation.by_model
         )
-        terms = diagnostics.glass_box_terms(predictor, problem.dataset.target)
-        for name, table in {"leaderboard.csv": board, **terms}.items():
+        tables = diagnostics.explanation_tables(predictor, problem.dataset.target)
+        for name, table in {"leaderboard.csv": board, **tables}.items():
             write_report_csv(table, bundle / name)
         search = search_report(problem, searched.outcomes, journal.results, searched.seconds)
         composition = diagnostics.ensemble(predictor) | {"search": search}
@@ -70,7 +70,7 @@ def publish(
         )
         (bundle / "report.html").write_text(page, "utf-8")
         write_record(bundle, record | {"seconds": journal.seconds})
-        journal.claim.publish(bundle)
+        journal.folder.publish(bundle)
 
 
 def _drop_training_rows(predictor: TabularPredictor) -> None:
@@ -92,7 +92,7 @@ def _record(
     used = dataset.schema.only(predictor._learner.feature_generator.features_in)
     return {
         "format_version": FORMAT,
-        "id": journal.claim.id,
+        "id": journal.folder.id,
         "kind": "roster",
         "source": source_of(problem.sources[0]),
         "test_source": source_of(problem.sources[1]),

@@ -9,7 +9,7 @@ from typing import Any
 from ml4ray.automl.problem import Problem
 from ml4ray.config.specs import Spec
 from ml4ray.errors import listed
-from ml4ray.fits.records import Outcome, Result, Winner
+from ml4ray.fits.records import FitResult, StudyOutcome, Winner
 from ml4ray.runs.fingerprint import digest
 from ml4ray.scheduling.allocator import donations
 
@@ -17,7 +17,10 @@ T_95 = 2.26  # Student's t for the holdout's ten blocks
 
 
 def search_report(
-    problem: Problem, outcomes: Mapping[str, Outcome], results: Iterable[Result], seconds: float
+    problem: Problem,
+    outcomes: Mapping[str, StudyOutcome],
+    results: Iterable[FitResult],
+    seconds: float,
 ) -> dict[str, Any]:
     used = dict.fromkeys(outcomes, 0.0)
     for result in results:
@@ -40,8 +43,8 @@ def search_report(
     }
 
 
-def _family(spec: Spec, trials: int, searched: Outcome | None) -> dict[str, Any]:
-    outcome = searched or Outcome([])
+def _family(spec: Spec, trials: int, searched: StudyOutcome | None) -> dict[str, Any]:
+    outcome = searched or StudyOutcome([])
     states = Counter(trial.state for trial in outcome.trials)
     winner = outcome.winner or Winner({})
     return {
@@ -76,7 +79,7 @@ def _gain(winner: Winner, baseline: Winner | None) -> dict[str, Any] | None:
     return {"tuned": tuned, "default": default, "margin": margin}
 
 
-def search_warnings(outcomes: Mapping[str, Outcome], trials: Mapping[str, int]) -> list[str]:
+def search_warnings(outcomes: Mapping[str, StudyOutcome], trials: Mapping[str, int]) -> list[str]:
     warnings = []
     for name, outcome in outcomes.items():
         errors = Counter(trial.error for trial in outcome.trials if trial.state == "failed")

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from ml4ray.automl.preparing import Generated
 from ml4ray.automl.problem import Problem
-from ml4ray.fits.records import Outcome
+from ml4ray.fits.records import StudyOutcome
 from ml4ray.runs.journal import Journal
 from ml4ray.scheduling.allocator import search_deadline
 
@@ -17,7 +17,7 @@ BYTES_PER_CELL = 16
 
 @dataclass(frozen=True)
 class Searched:
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, StudyOutcome]
     seconds: float = 0
 
 
@@ -39,11 +39,11 @@ def search(
             problem.refusal or ("delegated_to_autogluon" if by_autogluon else "disabled_by_config"),
         )
         return Searched({})
-    config, file = problem.config, f"{journal.claim.log_folder}/outcome.json"
-    saved = journal.claim.store.read_json(file)
+    config, file = problem.config, f"{journal.folder.log_folder}/outcome.json"
+    saved = journal.folder.store.read_json(file)
     if saved:
         searched = Searched(
-            {k: Outcome.from_dict(v) for k, v in saved["outcomes"].items()}, saved["seconds"]
+            {k: StudyOutcome.from_dict(v) for k, v in saved["outcomes"].items()}, saved["seconds"]
         )
         more_time = saved["time_limit"] != config.engine.time_limit
         cut = any(outcome.stopped_by_budget for outcome in searched.outcomes.values())
@@ -52,7 +52,7 @@ def search(
             return searched
     if journal.results:
         journal.note(f"Continuing the search from the {len(journal.results):,} fits in its log.")
-    earlier = [record["at"] for record in journal.claim.history if record["kind"] == "progress"]
+    earlier = [record["at"] for record in journal.folder.history if record["kind"] == "progress"]
     start = journal.seconds
     with journal.stage(STAGE):
         outcomes = _run(problem, generated, journal, address)
@@ -60,7 +60,7 @@ def search(
         outcomes, journal.seconds - start + (earlier[-1] - earlier[0] if earlier else 0)
     )
     limits = {"num_trials": config.hpo.num_trials, "time_limit": config.engine.time_limit}
-    journal.claim.store.write_json(file, limits | asdict(searched))
+    journal.folder.store.write_json(file, limits | asdict(searched))
     return searched
 
 
@@ -69,12 +69,12 @@ def _run(
     generated: Future[Generated],
     journal: Journal,
     address: str | None,
-) -> dict[str, Outcome]:
+) -> dict[str, StudyOutcome]:
     # Ray is imported here, so that a run without a search never pays for it.
-    from ml4ray.distributed.budget_actor import Limits
+    from ml4ray.distributed.budget_actor import SearchLimits
     from ml4ray.distributed.monitor import JournalMonitor
     from ml4ray.distributed.session import ray_session
-    from ml4ray.distributed.study_group import Search
+    from ml4ray.distributed.study_group import StudyGroup
 
     config, dataset = problem.config, problem.dataset
     deadline = journal.origin + search_deadline(config.engine.time_limit)
@@ -82,12 +82,12 @@ def _run(
         return _replayed(problem, journal)
     execution = config.execution
     memory = fit_memory(dataset.rows.X.size)
-    limits = Limits(
+    limits = SearchLimits(
         deadline, execution.max_cpus, config.hpo.fit_timeout, memory, execution.worker_wait
     )
     with (
         ray_session(address, cpus=execution.max_cpus, dashboard=execution.dashboard) as dashboard,
-        Search([spec.name for spec in problem.searched], limits) as running,
+        StudyGroup([spec.name for spec in problem.searched], limits) as running,
     ):
         if dashboard:
             journal.note(f"The Ray dashboard is at http://{dashboard} while the search runs.")
@@ -101,7 +101,7 @@ def _run(
     return outcomes
 
 
-def _replayed(problem: Problem, journal: Journal) -> dict[str, Outcome]:
+def _replayed(problem: Problem, journal: Journal) -> dict[str, StudyOutcome]:
     """With no time left, the log is all there is."""
     outcomes = {}
     for plan in problem.plans():

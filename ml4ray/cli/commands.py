@@ -101,9 +101,9 @@ def plan(
 
         _say(plan_lines(data, label, resolved))
     else:
-        from ml4ray.automl import estimate as planning
+        from ml4ray.automl.estimate import estimate
 
-        _say(planning.plan(data, label, resolved).lines())
+        _say(estimate(data, label, resolved).lines())
 
 
 @app.command()

@@ -11,7 +11,7 @@ from typing import Any
 import ray
 
 from ml4ray.distributed.nodes import Capacity
-from ml4ray.scheduling.allocator import Demand, Grant, Ledger
+from ml4ray.scheduling.allocator import CoreAllocator, Demand, Grant
 
 HEARTBEAT_SECONDS = 0.5
 # For frequent calls, which would swamp the fits in the dashboard's progress bar.
@@ -19,7 +19,7 @@ unlisted: Any = ray.method(enable_task_events=False)
 
 
 @dataclass(frozen=True)
-class Limits:
+class SearchLimits:
     """What one search may use."""
 
     deadline: float = math.inf  # by time.time()
@@ -35,8 +35,8 @@ class BudgetActor:
     """Leases cores to the studies, and tells them when time is up."""
 
     def __init__(self) -> None:
-        self._limits: Limits | None = None
-        self._ledger = Ledger(time.time)
+        self._limits: SearchLimits | None = None
+        self._allocator = CoreAllocator(time.time)
         self._calls: dict[str, tuple[int, asyncio.Event]] = {}
         self._capacity = Capacity()
         self._looked = 0.0
@@ -47,28 +47,28 @@ class BudgetActor:
 
     @unlisted
     async def lease(
-        self, limits: Limits, study: str, demand: Demand, known: int
+        self, limits: SearchLimits, study: str, demand: Demand, known: int
     ) -> tuple[Grant, Capacity]:
         """Answer once the study has over `known` cores or calls again, or after a moment."""
         if limits != self._limits:
             self._limits, self._calls, self._looked = limits, {}, 0
-            self._ledger = Ledger(time.time, limits.deadline, limits.max_cpus)
-        ledger = self._ledger
+            self._allocator = CoreAllocator(time.time, limits.deadline, limits.max_cpus)
+        allocator = self._allocator
         if time.monotonic() - self._looked > HEARTBEAT_SECONDS:
             self._capacity, self._looked = Capacity.now(), time.monotonic()
-            self._ledger.resize(self._capacity.cpus)
+            self._allocator.resize(self._capacity.cpus)
         if study in self._calls:
             self._calls[study][1].set()
         answer = asyncio.Event()
         self._calls[study] = known, answer
-        self._ledger.declare(study, demand)
+        self._allocator.declare(study, demand)
         for name, (cores, event) in self._calls.items():
-            if self._ledger.grant(name).cores > cores:
+            if self._allocator.grant(name).cores > cores:
                 event.set()
         if not answer.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(answer.wait(), HEARTBEAT_SECONDS)
-        return ledger.grant(study), self._capacity
+        return allocator.grant(study), self._capacity
 
     async def watch(self) -> None:
         """Wait until the next call. It fails if the actor dies, which is how the driver knows."""

@@ -16,8 +16,8 @@ import ray
 from threadpoolctl import ThreadpoolController
 
 from ml4ray.errors import RunError
-from ml4ray.fits.records import Fit, Result, Score
-from ml4ray.host.imports import import_for_good
+from ml4ray.fits.records import FitRequest, FitResult, Score
+from ml4ray.host.imports import preload
 from ml4ray.host.versions import PACKAGES, package_versions
 
 
@@ -27,7 +27,7 @@ class Evaluator(Protocol):
     def load(self, study: str) -> None:
         """Import what the study's fits need."""
 
-    def evaluate(self, fit: Fit, seconds: float) -> Score: ...
+    def evaluate(self, fit: FitRequest, seconds: float) -> Score: ...
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def _unpack(workload: Workload) -> Evaluator:
                 f"The node {platform.node()} has {package} {here.get(package, 'missing')}, and the "
                 f"driver has {there.get(package, 'none')}. Give all nodes the same packages."
             )
-    import_for_good(workload.imports)
+    preload(workload.imports)
     return ray.get(workload.evaluator)
 
 
@@ -73,8 +73,8 @@ def _private_peak() -> float:
 
 @ray.remote(max_retries=0)
 def run_fits(
-    workload: Workload, fits: Sequence[Fit], seconds: float, actor: str
-) -> tuple[list[Result], float]:
+    workload: Workload, fits: Sequence[FitRequest], seconds: float, actor: str
+) -> tuple[list[FitResult], float]:
     """Return the fits' results and the worker's peak memory."""
     deadline, first = time.monotonic() + seconds, fits[0]
     evaluator = _unpack(workload)
@@ -89,7 +89,7 @@ def run_fits(
     return results, _private_peak()
 
 
-def _run(evaluator: Evaluator, fit: Fit, deadline: float, node: str) -> Result:
+def _run(evaluator: Evaluator, fit: FitRequest, deadline: float, node: str) -> FitResult:
     """A model's error is a failed fit."""
     started, begun = time.time(), time.monotonic()
     try:
@@ -102,4 +102,4 @@ def _run(evaluator: Evaluator, fit: Fit, deadline: float, node: str) -> Result:
     if score.value is not None and not math.isfinite(score.value):
         score = Score("failed", error=f"The score was {score.value}.")
     taken = time.monotonic() - begun
-    return Result(fit.study, fit.key, fit.draws, score, started, taken, fit.threads, node)
+    return FitResult(fit.study, fit.key, fit.draws, score, started, taken, fit.threads, node)

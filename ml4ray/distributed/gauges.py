@@ -4,7 +4,7 @@ from collections import Counter
 
 from ray.util.metrics import Gauge
 
-from ml4ray.distributed.study_actor import Update
+from ml4ray.distributed.study_actor import StudyUpdate
 from ml4ray.scheduling.allocator import donations
 
 DESCRIPTIONS = {
@@ -25,7 +25,7 @@ class Gauges:
         }
 
     def update(
-        self, spec: str, update: Update, states: Counter[str], used: dict[str, float]
+        self, spec: str, update: StudyUpdate, states: Counter[str], used: dict[str, float]
     ) -> None:
         for state, count in states.items():
             self._set("trials", spec, count, state=state)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ml4ray.distributed.gauges import Gauges
-from ml4ray.distributed.study_actor import Update
+from ml4ray.distributed.study_actor import StudyUpdate
 from ml4ray.runs.journal import Journal
 
 PROGRESS_SECONDS = 0.25
@@ -19,7 +19,7 @@ class JournalMonitor:
         self._journal = journal
         self._deadline = deadline
         self._sign = sign
-        self._gauges = Gauges(journal.claim.id)
+        self._gauges = Gauges(journal.folder.id)
         self._studies: dict[str, dict[str, Any]] = {}
         self._states: dict[str, dict[int, str]] = defaultdict(dict)
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
@@ -30,7 +30,7 @@ class JournalMonitor:
         self._logged = time.monotonic()
         self._cpus = 0
 
-    def update(self, study: str, update: Update) -> None:
+    def update(self, study: str, update: StudyUpdate) -> None:
         for result in update.results:
             self._journal.record(result)
         self._used[study] += sum(result.core_seconds for result in update.results)
@@ -51,7 +51,7 @@ class JournalMonitor:
         self._cpus = cpus
         self._journal.check()
         now = time.monotonic()
-        if self._journal.claim.log.due or now - self._logged > HEARTBEAT_SECONDS:
+        if self._journal.folder.log.due or now - self._logged > HEARTBEAT_SECONDS:
             self.flush()
         elif now - self._shown > PROGRESS_SECONDS:
             self._progress(logged=False)
@@ -59,7 +59,7 @@ class JournalMonitor:
 
     def flush(self) -> None:
         self._progress(logged=True)
-        self._journal.claim.log.flush()
+        self._journal.folder.log.flush()
         self._logged = time.monotonic()
 
     def _progress(self, *, logged: bool) -> None:

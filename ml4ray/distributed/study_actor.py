@@ -11,13 +11,13 @@ from typing import Any, Protocol
 
 import ray
 
-from ml4ray.distributed.budget_actor import Limits, unlisted
+from ml4ray.distributed.budget_actor import SearchLimits, unlisted
 from ml4ray.distributed.fit_task import Workload
-from ml4ray.distributed.task_pool import Flight, Flights
-from ml4ray.fits.records import Fit, FitKey, Outcome, Progress, Result, TrialRecord
-from ml4ray.host.imports import import_for_good
+from ml4ray.distributed.task_pool import RunningTask, TaskPool
+from ml4ray.fits.records import FitKey, FitRequest, FitResult, Progress, StudyOutcome, TrialRecord
+from ml4ray.host.imports import preload
 from ml4ray.scheduling.allocator import Demand, Grant
-from ml4ray.search.study import Searcher
+from ml4ray.search.study import StudyProtocol
 
 POLL_SECONDS = 0.3
 # A fit is told to stop itself at the deadline. This long after, it is killed.
@@ -27,38 +27,41 @@ BATCH_SECONDS = 0.25
 MAX_BATCH = 32
 
 
-class Plan(Protocol):
+class StudyFactory(Protocol):
     """A picklable recipe for a study."""
 
     @property
     def name(self) -> str: ...
-    def build(self, history: Iterable[Result]) -> Searcher: ...
+    def build(self, history: Iterable[FitResult]) -> StudyProtocol: ...
 
 
 @dataclass(frozen=True)
-class Update:
+class StudyUpdate:
     """What happened in a study since the driver last asked."""
 
-    results: list[Result]
+    results: list[FitResult]
     trials: list[TrialRecord]
     progress: Progress
     busy_cores: int
-    outcome: Outcome | None
+    outcome: StudyOutcome | None
 
 
 class StudyRunner:
     """Turns the fits that a study wants into tasks, as the budget grants cores."""
 
     def __init__(
-        self, plan: Plan, workload: Workload, limits: Limits, history: Sequence[Result], actor: str
+        self,
+        plan: StudyFactory,
+        workload: Workload,
+        limits: SearchLimits,
+        history: Sequence[FitResult],
+        actor: str,
     ) -> None:
         self._title = plan.name
         self._actor = actor
         self._study = plan.build(history)
         self._limits = limits
-        self._flights = Flights(
-            workload, actor, limits.fit_memory, limits.fit_timeout, self._landed
-        )
+        self._pool = TaskPool(workload, actor, limits.fit_memory, limits.fit_timeout, self._on_done)
         self._wake = asyncio.Event()
         self._done = asyncio.Event()
         self._urgent = self._abandoned = False
@@ -68,7 +71,7 @@ class StudyRunner:
         self._grant = Grant(0, "open", math.inf)
         self._taken = self._returned = self._reported = 0
         self._used, self._fits = sum(result.core_seconds for result in history), len(history)
-        self._outbox: list[Result] = []
+        self._outbox: list[FitResult] = []
 
     async def run(self) -> None:
         # This goes on after the study has finished, as unwanted fits may outlast it.
@@ -82,11 +85,11 @@ class StudyRunner:
             self._wake.clear()
 
     def started(self, key: FitKey, node: str) -> None:
-        self._flights.started(key, node)
+        self._pool.started(key, node)
         if not self._study.wants(key):
             self._wake.set()
 
-    async def poll(self, budget: Any, wind_down: bool) -> Update:
+    async def poll(self, budget: Any, wind_down: bool) -> StudyUpdate:
         if self._budget is None or budget != self._budget:
             self._budget, self._declared = budget, None
             self._wake.set()
@@ -97,9 +100,9 @@ class StudyRunner:
         results, self._outbox = self._outbox, []
         trials = [trial.record() for trial in self._study.told[self._reported :]]
         self._reported += len(trials)
-        busy = sum(flight.threads for flight in self._flights.tasks if flight.started)
+        busy = sum(task.threads for task in self._pool.tasks if task.started)
         outcome = self._study.outcome() if self._done.is_set() else None
-        return Update(results, trials, self._study.progress(), busy, outcome)
+        return StudyUpdate(results, trials, self._study.progress(), busy, outcome)
 
     async def abandon(self) -> None:
         self._study.close()
@@ -107,64 +110,64 @@ class StudyRunner:
         for urgent in (False, True):
             self._urgent = urgent
             self._wake.set()
-            if self._flights.tasks:
-                await asyncio.wait(self._flights.tasks.values(), timeout=POLL_SECONDS)
+            if self._pool.tasks:
+                await asyncio.wait(self._pool.tasks.values(), timeout=POLL_SECONDS)
         self._abandoned = True
-        stubborn = list(self._flights.tasks.values())
-        self._flights.abandon()
+        stubborn = list(self._pool.tasks.values())
+        self._pool.abandon()
         await asyncio.gather(*stubborn)
 
     def _step(self) -> None:
-        study, flights = self._study, self._flights
-        if flights.error:
-            raise flights.error
+        study, pool = self._study, self._pool
+        if pool.error:
+            raise pool.error
         left = self._limits.deadline - time.time()
         if self._grant.phase == "closing" and study.closing_fits():
             study.wind_down()
-        if left <= 0 and (not flights.flying or left < -GRACE_SECONDS):
-            flights.abandon()
+        if left <= 0 and (not pool.running or left < -GRACE_SECONDS):
+            pool.abandon()
             study.close()
-        flights.police(study.wants, urgent=self._urgent)
+        pool.enforce_limits(study.wants, urgent=self._urgent)
         waiting = self._waiting() if left > 0 else []
         while waiting and self._grant.cores - self._taken >= waiting[0][0].threads:
             self._taken += waiting[0][0].threads
-            flights.launch(waiting.pop(0), left)
+            pool.launch(waiting.pop(0), left)
         # Cores that are too few for the next fit go back, or two studies could wait on each other.
         self._returned += self._grant.cores - self._taken
         self._taken = self._grant.cores
         self._declare(waiting)
 
-    def _waiting(self) -> list[list[Fit]]:
+    def _waiting(self) -> list[list[FitRequest]]:
         """Return the next tasks: enough to fill the cluster, however many trials are open."""
-        flights = self._flights
-        most = min(flights.capacity.most_cpus, self._limits.max_cpus or math.inf)
-        count = 2 * flights.capacity.cpus + 2 if flights.capacity.cpus else 64
+        pool = self._pool
+        most = min(pool.capacity.most_cpus, self._limits.max_cpus or math.inf)
+        count = 2 * pool.capacity.cpus + 2 if pool.capacity.cpus else 64
         size = min(MAX_BATCH, int(BATCH_SECONDS * self._fits / self._used)) if self._used else 1
-        wanted = (fit for fit in self._study.wanted() if fit.key not in flights.flying)
+        wanted = (fit for fit in self._study.wanted() if fit.key not in pool.running)
         fits = list(islice(wanted, count * max(1, size)))
-        idle = self._grant.cpus - self._grant.other_fits - len(flights.tasks)
+        idle = self._grant.cpus - self._grant.other_fits - len(pool.tasks)
         fits = [fit for place, fit in enumerate(fits) if not fit.speculative or place < idle]
         size = max(1, len(fits) // count)  # only where there is work to spare
         work = self._open_work(fits)
-        tasks: list[list[Fit]] = []
+        tasks: list[list[FitRequest]] = []
         for fit in fits:
             threads = int(min(most, self._grant.threads(fit, work)))
             if threads != fit.threads:
                 fit = replace(fit, threads=threads)
             last = tasks[-1][0] if tasks and len(tasks[-1]) < size else None
             alike = last and (last.threads, last.key.stage) == (fit.threads, fit.key.stage)
-            if last and alike and not flights.suspects & {last.key, fit.key}:
+            if last and alike and not pool.suspects & {last.key, fit.key}:
                 tasks[-1].append(fit)
             else:
                 tasks.append([fit])
         return tasks
 
-    def _open_work(self, waiting: Iterable[Fit]) -> float:
-        flying = (flight.fits for flight in self._flights.tasks)
-        return sum(fit.work for fit in chain(waiting, *flying))
+    def _open_work(self, waiting: Iterable[FitRequest]) -> float:
+        running = (task.fits for task in self._pool.tasks)
+        return sum(fit.work for fit in chain(waiting, *running))
 
-    def _landed(self, flight: Flight, results: list[Result]) -> None:
-        self._returned += flight.threads
+    def _on_done(self, task: RunningTask, results: list[FitResult]) -> None:
+        self._returned += task.threads
         self._wake.set()
         self._outbox += results
         for result in results:
@@ -172,20 +175,20 @@ class StudyRunner:
             self._fits += 1
             self._study.record(result)
 
-    def _declare(self, waiting: list[list[Fit]]) -> None:
+    def _declare(self, waiting: list[list[FitRequest]]) -> None:
         demand = Demand(
             self._actor,
             self._taken,
             self._returned,
             tuple(fits[0].threads for fits in waiting),
-            open_fits=len(waiting) + len(self._flights.tasks),
+            open_fits=len(waiting) + len(self._pool.tasks),
             open_work=self._open_work(chain(*waiting)),
             staged=self._study.staged,
         )
         if self._budget is None or demand == self._declared:
             return
         self._declared = demand
-        running = sum(flight.seconds * flight.threads for flight in self._flights.tasks)
+        running = sum(task.seconds * task.threads for task in self._pool.tasks)
         timed = math.isfinite(self._limits.deadline)
         demand = replace(
             demand,
@@ -203,7 +206,7 @@ class StudyRunner:
     def _answered(self, call: Any, done: "asyncio.Future[Any]") -> None:
         if done.exception():
             return  # the driver starts a new budget, and names it in its next poll
-        grant, self._flights.capacity = done.result()
+        grant, self._pool.capacity = done.result()
         if grant.cores > self._grant.cores or call is self._call:
             self._grant = replace(grant, cores=max(grant.cores, self._grant.cores))
             if call is self._call:
@@ -219,13 +222,17 @@ class StudyActor:
         self._title = title
         self._name = name
         self._ready = asyncio.Event()
-        import_for_good(imports)  # now, while the driver is still preparing the data
+        preload(imports)  # now, while the driver is still preparing the data
 
     def __repr__(self) -> str:
         return f"StudyActor({self._title})"
 
     async def run(
-        self, plan: Plan, workload: Workload, limits: Limits, history: Sequence[Result]
+        self,
+        plan: StudyFactory,
+        workload: Workload,
+        limits: SearchLimits,
+        history: Sequence[FitResult],
     ) -> None:
         """Replay `history`, then search. The call ends with an error, or once abandoned."""
         self._runner = StudyRunner(plan, workload, limits, history, self._name)
@@ -237,7 +244,7 @@ class StudyActor:
         self._runner.started(key, node)
 
     @unlisted
-    async def poll(self, budget: Any, wind_down: bool) -> Update:
+    async def poll(self, budget: Any, wind_down: bool) -> StudyUpdate:
         """Return the news, after a moment. The driver names the budget anew, as it may change."""
         await self._ready.wait()
         return await self._runner.poll(budget, wind_down)

@@ -10,13 +10,13 @@ from typing import Any, Protocol, Self
 import ray
 from ray import exceptions
 
-from ml4ray.distributed.budget_actor import BudgetActor, Limits
+from ml4ray.distributed.budget_actor import BudgetActor, SearchLimits
 from ml4ray.distributed.fit_task import Evaluator, Workload
 from ml4ray.distributed.nodes import Capacity
 from ml4ray.distributed.session import ON_HEAD
-from ml4ray.distributed.study_actor import Plan, StudyActor, Update
+from ml4ray.distributed.study_actor import StudyActor, StudyFactory, StudyUpdate
 from ml4ray.errors import RunError
-from ml4ray.fits.records import Outcome, Result
+from ml4ray.fits.records import FitResult, StudyOutcome
 from ml4ray.host.versions import package_versions
 
 ABANDON_SECONDS = 1.5
@@ -25,13 +25,13 @@ MAX_RESTARTS = 10  # of one actor, with no new result in between
 
 
 class Monitor(Protocol):
-    def update(self, study: str, update: Update) -> None: ...
+    def update(self, study: str, update: StudyUpdate) -> None: ...
 
     def tick(self, cpus: int) -> bool:
         """Called a few times a second. True asks to wind the search down; raising cancels it."""
 
 
-class Search:
+class StudyGroup:
     """Runs studies side by side on a connected Ray, and leaves nothing behind on it.
 
     The actors start on entry, so that their imports overlap the driver's own preparation. Given
@@ -39,22 +39,25 @@ class Search:
     """
 
     def __init__(
-        self, studies: Sequence[str], limits: Limits, spares: dict[str | None, Any] | None = None
+        self,
+        studies: Sequence[str],
+        limits: SearchLimits,
+        idle_actors: dict[str | None, Any] | None = None,
     ) -> None:
         self._names = studies
         self._limits = limits
-        self._spares = spares
+        self._idle_actors = idle_actors
         self._actors: dict[str | None, Any] = {}  # None is the budget
         self._restarts: dict[str | None, int] = defaultdict(int)
-        self._results: dict[str, list[Result]] = defaultdict(list)
-        self._outcomes: dict[str | None, Outcome] = {}
+        self._results: dict[str, list[FitResult]] = defaultdict(list)
+        self._outcomes: dict[str | None, StudyOutcome] = {}
         self._polls: dict[Any, str] = {}
-        self._lifelines: dict[Any, str | None] = {}  # calls that end only if their actor fails
+        self._liveness_calls: dict[Any, str | None] = {}  # calls that end only if their actor fails
 
     def __enter__(self) -> Self:
         for name in (None, *self._names):
-            if self._spares and name in self._spares:
-                self._actors[name] = self._spares.pop(name)
+            if self._idle_actors and name in self._idle_actors:
+                self._actors[name] = self._idle_actors.pop(name)
             else:
                 self._spawn(name)
         return self
@@ -63,11 +66,11 @@ class Search:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         calls = [
-            self._actors[study].abandon.remote() for study in self._lifelines.values() if study
+            self._actors[study].abandon.remote() for study in self._liveness_calls.values() if study
         ]
         busy = ray.wait(calls, num_returns=len(calls), timeout=ABANDON_SECONDS)[1] if calls else []
-        if self._spares is not None and error is None and not busy:
-            self._spares.update(self._actors)
+        if self._idle_actors is not None and error is None and not busy:
+            self._idle_actors.update(self._actors)
             return
         for actor in self._actors.values():
             ray.kill(actor)
@@ -77,8 +80,8 @@ class Search:
         self._workload = Workload(ray.put(evaluator), tuple(package_versions().items()), imports)
 
     def run(
-        self, plans: Sequence[Plan], history: Iterable[Result], monitor: Monitor
-    ) -> dict[str, Outcome]:
+        self, plans: Sequence[StudyFactory], history: Iterable[FitResult], monitor: Monitor
+    ) -> dict[str, StudyOutcome]:
         self._plans = {plan.name: plan for plan in plans}
         for result in history:
             self._results[result.study].append(result)
@@ -94,11 +97,11 @@ class Search:
             wind_down = monitor.tick(cpus)
             for name in self._plans.keys() - outcomes.keys() - set(self._polls.values()):
                 self._polls[self._actors[name].poll.remote(self._actors[None], wind_down)] = name
-            calls = [*self._lifelines, *self._polls]
+            calls = [*self._liveness_calls, *self._polls]
             ray.wait(calls, timeout=0.5)
             # Take all that are ready: Ray could name a dead actor's failed poll every time.
             for ref in ray.wait(calls, num_returns=len(calls), timeout=0)[0]:
-                if ref in self._lifelines:
+                if ref in self._liveness_calls:
                     self._replace(ref)
                 elif ref in self._polls:
                     self._collect(ref, monitor)
@@ -106,7 +109,7 @@ class Search:
 
     def _spawn(self, study: str | None) -> None:
         name = f"ml4ray {study or 'budget'} {uuid.uuid4().hex[:8]}"
-        imports = ACTOR_IMPORTS if self._spares is None else []
+        imports = ACTOR_IMPORTS if self._idle_actors is None else []
         arguments = (study, name, imports) if study else ()
         kind: Any = StudyActor if study else BudgetActor
         self._actors[study] = kind.options(name=name, resources=ON_HEAD).remote(*arguments)
@@ -114,15 +117,15 @@ class Search:
     def _begin(self, study: str | None) -> None:
         actor = self._actors[study]
         if study is None:
-            self._lifelines[actor.watch.remote()] = None
+            self._liveness_calls[actor.watch.remote()] = None
         else:
             arguments = self._plans[study], self._workload, self._limits, self._results[study]
-            self._lifelines[actor.run.remote(*arguments)] = study
+            self._liveness_calls[actor.run.remote(*arguments)] = study
 
     def _collect(self, ref: Any, monitor: Monitor) -> None:
         study = self._polls.pop(ref)
         try:
-            update: Update = ray.get(ref)
+            update: StudyUpdate = ray.get(ref)
         except (exceptions.RayActorError, exceptions.OutOfMemoryError):
             return  # its lifeline ends too
         if update.results:
@@ -132,10 +135,10 @@ class Search:
         if update.outcome:
             self._outcomes[study] = update.outcome
 
-    def _replace(self, lifeline: Any) -> None:
-        study = self._lifelines.pop(lifeline)
+    def _replace(self, liveness_call: Any) -> None:
+        study = self._liveness_calls.pop(liveness_call)
         try:
-            ray.get(lifeline)
+            ray.get(liveness_call)
         except exceptions.RayTaskError as error:
             raise error.cause from None
         except exceptions.RayError as error:

@@ -15,7 +15,7 @@ from ray import exceptions
 from ml4ray.distributed.fit_task import Workload, run_fits
 from ml4ray.distributed.nodes import Capacity
 from ml4ray.errors import RunError
-from ml4ray.fits.records import Fit, FitKey, Result, Score
+from ml4ray.fits.records import FitKey, FitRequest, FitResult, Score
 
 MAX_ATTEMPTS = 3
 # An interrupt that lands as a task ends can cost the worker, which takes seconds to replace.
@@ -25,10 +25,10 @@ MEMORY_MARGIN = 1.2
 
 
 @dataclass(eq=False)
-class Flight:
+class RunningTask:
     """One task: a fit, or several that are each too short to be worth a task."""
 
-    fits: Sequence[Fit]
+    fits: Sequence[FitRequest]
     ref: Any
     memory: float
     node: str | None = None
@@ -45,20 +45,20 @@ class Flight:
     def seconds(self) -> float:
         return time.time() - self.started if self.started else 0
 
-    def ended(self, score: Score) -> list[Result]:
+    def ended(self, score: Score) -> list[FitResult]:
         """Return what to log of a task that gave no results. Of several fits, none is to blame."""
         if len(self.fits) > 1 or (self.started is None and score.status == "cut"):
             return []
         (fit,), timing = self.fits, (self.started or time.time(), self.seconds, self.threads)
-        return [Result(fit.study, fit.key, fit.draws, score, *timing, (self.node or "")[:8])]
+        return [FitResult(fit.study, fit.key, fit.draws, score, *timing, (self.node or "")[:8])]
 
 
 @cache
-def _task(name: str, threads: int, memory: int) -> Any:
+def _remote_function(name: str, threads: int, memory: int) -> Any:
     return run_fits.options(name=name, num_cpus=threads, memory=memory)
 
 
-class Flights:
+class TaskPool:
     """`landed` is called once per launch. A fit that it brings no verdict on is to be rerun."""
 
     def __init__(
@@ -67,98 +67,98 @@ class Flights:
         actor: str,
         memory: float,
         timeout: float,
-        landed: Callable[[Flight, list[Result]], None],
+        on_done: Callable[[RunningTask, list[FitResult]], None],
     ) -> None:
         self._workload = workload
         self._actor = actor
         self._estimate = memory
         self._peaks: dict[str, float] = {}  # by stage
         self._timeout = timeout
-        self._landed = landed
+        self._on_done = on_done
         self._crashes: Counter[FitKey] = Counter()
-        self.tasks: dict[Flight, asyncio.Task[None]] = {}
-        self.flying: dict[FitKey, Flight] = {}
+        self.tasks: dict[RunningTask, asyncio.Task[None]] = {}
+        self.running: dict[FitKey, RunningTask] = {}
         self.suspects: set[FitKey] = set()  # were in a task that died, so must now fly alone
         self.capacity = Capacity()
         self.error: Exception | None = None
 
-    def launch(self, fits: Sequence[Fit], seconds: float) -> None:
+    def launch(self, fits: Sequence[FitRequest], seconds: float) -> None:
         first, memory = fits[0], self._memory(fits[0])
-        task = _task(f"{first.study} {first.key.stage}", first.threads, int(memory))
-        flight = Flight(fits, task.remote(self._workload, fits, seconds, self._actor), memory)
-        self.flying |= {fit.key: flight for fit in fits}
-        self.tasks[flight] = asyncio.create_task(self._watch(flight))
+        remote = _remote_function(f"{first.study} {first.key.stage}", first.threads, int(memory))
+        task = RunningTask(fits, remote.remote(self._workload, fits, seconds, self._actor), memory)
+        self.running |= {fit.key: task for fit in fits}
+        self.tasks[task] = asyncio.create_task(self._watch(task))
 
     def started(self, key: FitKey, node: str) -> None:
-        if flight := self.flying.get(key):
-            flight.started, flight.node = time.time(), node
+        if task := self.running.get(key):
+            task.started, task.node = time.time(), node
 
-    def police(self, wants: Callable[[FitKey], bool], *, urgent: bool) -> None:
+    def enforce_limits(self, wants: Callable[[FitKey], bool], *, urgent: bool) -> None:
         """Kill hung fits, stop unwanted ones, and take back those that no node can now hold."""
         least = 0 if urgent else LEAST_INTERRUPTED_SECONDS
-        for flight in self.tasks:
-            if flight.started is None:
-                if self._stranded(flight):
-                    self._kill(flight)
-            elif flight.seconds > self._timeout:
-                flight.hung = True
-                self._kill(flight)
-            elif flight.interrupted is not None:
-                if time.time() - flight.interrupted > INTERRUPT_SECONDS:
-                    self._kill(flight)
-            elif flight.seconds > least and not any(wants(fit.key) for fit in flight.fits):
+        for task in self.tasks:
+            if task.started is None:
+                if self._stranded(task):
+                    self._kill(task)
+            elif task.seconds > self._timeout:
+                task.hung = True
+                self._kill(task)
+            elif task.interrupted is not None:
+                if time.time() - task.interrupted > INTERRUPT_SECONDS:
+                    self._kill(task)
+            elif task.seconds > least and not any(wants(fit.key) for fit in task.fits):
                 # An interrupt spares the worker, with its imports and its caches.
-                flight.interrupted = time.time()
-                ray.cancel(flight.ref)
+                task.interrupted = time.time()
+                ray.cancel(task.ref)
 
     def abandon(self) -> None:
         """Kill every task, without waiting to hear of it."""
-        for flight in list(self.tasks):
-            self._kill(flight)
-            self._land(flight, flight.ended(Score("cut")))
+        for task in list(self.tasks):
+            self._kill(task)
+            self._finish(task, task.ended(Score("cut")))
 
-    def _stranded(self, flight: Flight) -> bool:
-        cpus, memory = self.capacity.most_cpus, self.capacity.most_memory(flight.threads)
-        return flight.threads > cpus or flight.memory > memory
+    def _stranded(self, task: RunningTask) -> bool:
+        cpus, memory = self.capacity.most_cpus, self.capacity.most_memory(task.threads)
+        return task.threads > cpus or task.memory > memory
 
-    def _memory(self, fit: Fit) -> float:
+    def _memory(self, fit: FitRequest) -> float:
         peak = self._peaks.get(fit.key.stage)
         wanted = (peak * MEMORY_MARGIN if peak else self._estimate) * 2 ** self._crashes[fit.key]
         # Ray keeps a queue for each distinct request, so requests come in coarse steps.
         stepped = 2 ** (math.ceil(2 * math.log2(wanted)) / 2)
         return min(stepped, self.capacity.most_memory(fit.threads))
 
-    def _kill(self, flight: Flight) -> None:
-        if not flight.killed:
-            flight.killed = True
-            ray.cancel(flight.ref, force=True)
+    def _kill(self, task: RunningTask) -> None:
+        if not task.killed:
+            task.killed = True
+            ray.cancel(task.ref, force=True)
 
-    async def _watch(self, flight: Flight) -> None:
+    async def _watch(self, task: RunningTask) -> None:
         try:
-            results, peak = await flight.ref
+            results, peak = await task.ref
         except exceptions.RayError as error:
-            self.suspects.update(fit.key for fit in flight.fits)
-            results = flight.ended(self._verdict(flight, error))
+            self.suspects.update(fit.key for fit in task.fits)
+            results = task.ended(self._verdict(task, error))
         else:
-            stage = flight.fits[0].key.stage
+            stage = task.fits[0].key.stage
             self._peaks[stage] = max(peak, self._peaks.get(stage, 0))
-            if flight.interrupted:  # whatever the library made of the interrupt is no result
-                results = flight.ended(Score("cut"))
-        self._land(flight, results)
+            if task.interrupted:  # whatever the library made of the interrupt is no result
+                results = task.ended(Score("cut"))
+        self._finish(task, results)
 
-    def _land(self, flight: Flight, results: list[Result]) -> None:
-        if self.tasks.pop(flight, None):
-            for fit in flight.fits:
-                del self.flying[fit.key]
+    def _finish(self, task: RunningTask, results: list[FitResult]) -> None:
+        if self.tasks.pop(task, None):
+            for fit in task.fits:
+                del self.running[fit.key]
             try:
-                self._landed(flight, results)
+                self._on_done(task, results)
             except Exception as error:
                 self.error = error
 
-    def _verdict(self, flight: Flight, error: exceptions.RayError) -> Score:
-        if flight.hung:
+    def _verdict(self, task: RunningTask, error: exceptions.RayError) -> Score:
+        if task.hung:
             return Score("failed", error=f"It hung for {self._timeout:g} s.")
-        if flight.killed or flight.interrupted:
+        if task.killed or task.interrupted:
             return Score("cut")
         cause = getattr(error, "cause", None)
         starved = isinstance(error, exceptions.OutOfMemoryError) or isinstance(cause, MemoryError)
@@ -170,10 +170,10 @@ class Flights:
             prefix = "" if isinstance(cause, RunError) else "A worker cannot run fits: "
             self.error = RunError(prefix + reason)
             return Score("cut")
-        key = flight.fits[0].key
-        node_lost = flight.node is not None and flight.node not in Capacity.now().nodes
+        key = task.fits[0].key
+        node_lost = task.node is not None and task.node not in Capacity.now().nodes
         if not node_lost and not isinstance(error, exceptions.NodeDiedError):
-            self._crashes[key] += len(flight.fits) == 1
+            self._crashes[key] += len(task.fits) == 1
         if self._crashes[key] < MAX_ATTEMPTS:
             return Score("cut")
         what = "ran out of memory" if starved else "crashed its process"

@@ -89,7 +89,7 @@ def leaderboard(predictor: TabularPredictor, holdout_scores: dict[str, float]) -
     return board[[*columns, "pred_time_val", "shipped"]]
 
 
-def glass_box_terms(predictor: TabularPredictor, target: Target) -> dict[str, pd.DataFrame]:
+def explanation_tables(predictor: TabularPredictor, target: Target) -> dict[str, pd.DataFrame]:
     """Return the tables that spell out the shipped model's parts, where they are single models."""
     trainer = predictor._trainer
     learner = predictor._learner
@@ -99,7 +99,9 @@ def glass_box_terms(predictor: TabularPredictor, target: Target) -> dict[str, pd
         model = trainer.load_model(name)
         if len(getattr(model, "models", ())) == 1:
             model = model.load_child(model.models[0])
-        tables.update(model.terms(units) if hasattr(model, "terms") else {})
+        tables.update(
+            model.explanation_tables(units) if hasattr(model, "explanation_tables") else {}
+        )
     for table in tables.values():
         if "class_code" in table:
             table["class"] = target.decode(table.pop("class_code").to_numpy())

@@ -24,7 +24,7 @@ from ml4ray.config.specs import Spec
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.ensemble.bag import HeadBag
 from ml4ray.ensemble.evaluation import validated
-from ml4ray.ensemble.plan import MIN_BAG_FOLDS, ROWS_GROWTH, Geometry
+from ml4ray.ensemble.plan import MIN_BAG_FOLDS, ROWS_GROWTH, EnsemblePlan
 from ml4ray.errors import RunError
 from ml4ray.features.generator import TableFeatures, blanked
 from ml4ray.features.units import SAME, Unit
@@ -48,18 +48,18 @@ class FinalFit:
     def fit(
         self,
         winners: Sequence[tuple[Spec, Mapping[str, Any]]],
-        geometry: Geometry,
+        plan: EnsemblePlan,
         seconds: float | None,
         path: Path,
     ) -> TabularPredictor:
         """Fit the models in the order given. If time allows none, overrun to fit the first."""
-        predictor = self._fit(winners, geometry, seconds, path)
+        predictor = self._fit(winners, plan, seconds, path)
         if not predictor.model_names() and seconds is not None:
             shutil.rmtree(path)
             # Without AutoGluon's limit nothing is skipped, but a booster still stops adding rounds.
-            folds = min(geometry.bag_folds, 0 if len(self.dataset.holdout) else MIN_BAG_FOLDS)
+            folds = min(plan.bag_folds, 0 if len(self.dataset.holdout) else MIN_BAG_FOLDS)
             with halting_after(OVERRUN_SECONDS):
-                predictor = self._fit(winners[:1], Geometry(folds, 0, False), None, path)
+                predictor = self._fit(winners[:1], EnsemblePlan(folds, 0, False), None, path)
         if not predictor.model_names():
             reasons = "; ".join(f"{name}: {why}" for name, why in failures(predictor).items())
             raise RunError(f"No model could be fitted on this machine. {reasons}")
@@ -147,7 +147,7 @@ class FinalFit:
     def _fit(
         self,
         winners: Sequence[tuple[Spec, Mapping[str, Any]]],
-        geometry: Geometry,
+        plan: EnsemblePlan,
         seconds: float | None,
         path: Path,
     ) -> TabularPredictor:
@@ -175,7 +175,7 @@ class FinalFit:
             self.features.hiding(self.time_choice.hidden),
         ):
             return predictor.fit(
-                **self._validation(geometry),
+                **self._validation(plan),
                 **self._resources,
                 hyperparameters=dict(models),
                 hyperparameter_tune_kwargs=search if hpo.provider == "autogluon" else None,
@@ -190,9 +190,9 @@ class FinalFit:
                 raise_on_no_models_fitted=False,
             )
 
-    def _validation(self, geometry: Geometry) -> dict[str, Any]:
+    def _validation(self, plan: EnsemblePlan) -> dict[str, Any]:
         rows, tuning, policy = self.dataset.rows, self.dataset.tuning, self.dataset.policy
-        folds = policy.folds(tuning, geometry.bag_folds) if geometry.bag_folds else []
+        folds = policy.folds(tuning, plan.bag_folds) if plan.bag_folds else []
         if len(folds) < 2:
             train, val = (self._table(rows.take(side)) for side in policy.folds(tuning, 1)[0])
             return {
@@ -206,7 +206,7 @@ class FinalFit:
             "train_data": self._table(rows.take(tuning)),
             "num_bag_folds": len(folds),
             "num_bag_sets": 1,
-            "num_stack_levels": geometry.stack_levels,
+            "num_stack_levels": plan.stack_levels,
             "ag_args_ensemble": {"custom_splits": splits},
             "core_kwargs": {"ensemble_type": HeadBag},
         }

@@ -8,7 +8,7 @@ THREAD_EFFICIENCY = 0.6  # of the cores after the first, within one fit
 
 
 @dataclass(frozen=True)
-class Geometry:
+class EnsemblePlan:
     bag_folds: int
     stack_levels: int
     refit: bool
@@ -25,7 +25,7 @@ class Geometry:
 
     def within(
         self, seconds: float, one_fit_of_each: float, cores: int, *, must_bag: bool
-    ) -> "Geometry":
+    ) -> "EnsemblePlan":
         """Give up stacking, then bag folds, then the refit, until the estimate fits."""
         steps = [self, replace(self, stack_levels=0)]
         steps += [
@@ -42,7 +42,7 @@ class Geometry:
                 return step
         return replace(steps[-1], refit=False)
 
-    def cuts_from(self, wanted: "Geometry") -> list[str]:
+    def cuts_from(self, wanted: "EnsemblePlan") -> list[str]:
         cuts = []
         if self.stack_levels < wanted.stack_levels:
             cuts.append("stacking")

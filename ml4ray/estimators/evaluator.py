@@ -20,14 +20,14 @@ from ml4ray.estimators import failures
 from ml4ray.estimators.arguments import ErrorScore
 from ml4ray.estimators.checkpoints import fit_watched, on_one_thread
 from ml4ray.estimators.decisions import Cuts, flagging, probabilities, scores_labels
-from ml4ray.estimators.fold_cache import Stage, StageCache
+from ml4ray.estimators.fold_cache import FoldCache, TransformedFold
 from ml4ray.estimators.pipelines import RowFilter, fit_whole, for_last_step, is_plain_pipeline
 from ml4ray.estimators.routing import routing_enabled
 from ml4ray.estimators.sample import Sample, Split
 from ml4ray.estimators.scoring import Decide, Scoring, is_standard
-from ml4ray.fits.records import Fit, Score
+from ml4ray.fits.records import FitRequest, Score
 from ml4ray.search.thresholds import is_behind
-from ml4ray.splits import splitters as folds
+from ml4ray.splits import splitters
 
 View = tuple[Any, Sample]  # a fitted model, and rows as it takes them
 
@@ -51,12 +51,12 @@ class EstimatorEvaluator:
     tune_threshold: bool = False
     error_score: ErrorScore = math.nan
     config: dict[str, Any] = field(default_factory=dict)  # scikit-learn's, on the driver
-    _stages: StageCache = field(default_factory=StageCache)
+    _folds: FoldCache = field(default_factory=FoldCache)
 
     def load(self, study: str) -> None:
         pass
 
-    def evaluate(self, fit: Fit, seconds: float) -> Score:
+    def evaluate(self, fit: FitRequest, seconds: float) -> Score:
         try:
             with config_context(**self.config):
                 return self._evaluate(fit)
@@ -85,78 +85,88 @@ class EstimatorEvaluator:
         unseen = self.sample.take(np.concatenate([val for _, val in splits]))
         return Cuts(self.scoring, model, unseen, np.concatenate(proba)).best()
 
-    def _evaluate(self, fit: Fit) -> Score:
-        terms = fit.terms or {}
-        estimator = self.configured(fit.params, terms.get("resources"))
+    def _evaluate(self, fit: FitRequest) -> Score:
+        limits = fit.limits or {}
+        estimator = self.configured(fit.params, limits.get("resources"))
         start = time.perf_counter()
-        by_rows = "resources" in terms and self.resource == "n_samples"
-        share = terms["resources"] / len(self.sample) if by_rows else None
-        raw, stage, model = self._prepare(estimator, fit, share)
+        by_rows = "resources" in limits and self.resource == "n_samples"
+        share = limits["resources"] / len(self.sample) if by_rows else None
+        raw, fold, model = self._prepare(estimator, fit, share)
         on_one_thread(model)
         detail: dict[str, Any] = {}
         try:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", ConvergenceWarning)
-                last_step = self._fit(model, stage, terms.get("bar"), detail)
+                last_step = self._fit(model, fold, limits.get("bar"), detail)
             detail["unconverged"] = any(issubclass(w.category, ConvergenceWarning) for w in caught)
         except _Pruned:
             return Score("pruned", detail["curve"][-1][1], detail)
         detail["fit_time"] = time.perf_counter() - start
-        whole = Pipeline([*stage.steps, (estimator.steps[-1][0], model)]) if stage.steps else model
+        whole = Pipeline([*fold.steps, (estimator.steps[-1][0], model)]) if fold.steps else model
         cut = None
-        if "threshold_splits" in terms and hasattr(model, "predict_proba"):
-            cut = detail["threshold"] = self.threshold(fit.params, terms["threshold_splits"], whole)
+        if "threshold_splits" in limits and hasattr(model, "predict_proba"):
+            cut = detail["threshold"] = self.threshold(
+                fit.params, limits["threshold_splits"], whole
+            )
         start = time.perf_counter()
-        value = self._score("test", (model, stage.val), (whole, raw.val), cut, detail)
+        value = self._score("test", (model, fold.val), (whole, raw.val), cut, detail)
         detail["score_time"] = time.perf_counter() - start
         if last_step:
             detail["curve"].append((last_step, value))
         if self.train_scores:
-            self._score("train", (model, stage.train), (whole, raw.train), cut, detail)
+            self._score("train", (model, fold.train), (whole, raw.train), cut, detail)
         return Score("ok", value, detail)
 
-    def _prepare(self, estimator: Any, fit: Fit, share: float | None) -> tuple[Stage, Stage, Any]:
+    def _prepare(
+        self, estimator: Any, fit: FitRequest, share: float | None
+    ) -> tuple[TransformedFold, TransformedFold, Any]:
         """Return the fold before and after its preprocessing, and the model to fit."""
         key: tuple[Any, ...] = fit.study, fit.key.fold, share
         split = self.splits[fit.study][fit.key.fold]
-        raw = stage = self._stages.get(key, partial(self._split, estimator, split, share))
+        raw = fold = self._folds.get(key, partial(self._split, estimator, split, share))
         if not is_plain_pipeline(estimator) or "steps" in fit.params:
-            return raw, stage, estimator
+            return raw, fold, estimator
         for name, _ in estimator.steps[:-1]:
             own = {k: v for k, v in fit.params.items() if k.split("__")[0] == name}
-            resources = self.resource.split("__")[0] == name and (fit.terms or {}).get("resources")
+            resources = self.resource.split("__")[0] == name and (fit.limits or {}).get("resources")
             key = (*key, joblib.hash(own) if own else None, resources)
-            stage = self._stages.get(key, partial(stage.after, estimator, name))
-        stage = replace(stage, train=for_last_step(estimator, stage.train))
-        return raw, stage, estimator.steps[-1][1]
+            fold = self._folds.get(key, partial(fold.after, estimator, name))
+        fold = replace(fold, train=for_last_step(estimator, fold.train))
+        return raw, fold, estimator.steps[-1][1]
 
     @cached_property
     def _classes(self) -> np.ndarray | None:
-        return folds.class_codes(self.estimator, self.sample.y)
+        return splitters.class_codes(self.estimator, self.sample.y)
 
-    def _split(self, estimator: Any, split: Split, share: float | None) -> Stage:
+    def _split(self, estimator: Any, split: Split, share: float | None) -> TransformedFold:
         train, val = split
         if share is not None:
-            train, val = (folds.subsample(rows, share, self.seed, self._classes) for rows in split)
+            train, val = (
+                splitters.subsample(rows, share, self.seed, self._classes) for rows in split
+            )
         columns = _kernel_columns(estimator, train)
         unseen = self.sample.take(val, columns) if self.validation is None else self.validation
-        return Stage(self.sample.take(train, columns), unseen)
+        return TransformedFold(self.sample.take(train, columns), unseen)
 
     def _fit(
-        self, model: Any, stage: Stage, bar: dict[int, float] | None, detail: dict[str, Any]
+        self,
+        model: Any,
+        fold: TransformedFold,
+        thresholds: dict[int, float] | None,
+        detail: dict[str, Any],
     ) -> int | None:
-        if bar is None:
-            fit_whole(model, stage.train)
+        if thresholds is None:
+            fit_whole(model, fold.train)
             return None
         detail["curve"] = []
 
         def look(step: int, so_far: Any) -> None:
-            decide = self._decisions(so_far, stage.val, None)
-            detail["curve"].append((step, self.scoring.value(so_far, stage.val, decide)))
-            if is_behind(detail["curve"], bar):
+            decide = self._decisions(so_far, fold.val, None)
+            detail["curve"].append((step, self.scoring.value(so_far, fold.val, decide)))
+            if is_behind(detail["curve"], thresholds):
                 raise _Pruned
 
-        return fit_watched(model, stage.train.for_fit, look)
+        return fit_watched(model, fold.train.for_fit, look)
 
     def _decisions(self, model: Any, sample: Sample, cut: float | None) -> Decide | None:
         """Return the decisions at `cut`, or else at the model's own best cuts if those count."""

@@ -9,23 +9,23 @@ from typing import Any
 
 import ray
 
-from ml4ray.distributed.budget_actor import Limits
+from ml4ray.distributed.budget_actor import SearchLimits
 from ml4ray.distributed.fit_task import Evaluator
 from ml4ray.distributed.monitor import JournalMonitor
 from ml4ray.distributed.nodes import Capacity
 from ml4ray.distributed.session import keep_ray
-from ml4ray.distributed.study_actor import Update
-from ml4ray.distributed.study_group import Search
+from ml4ray.distributed.study_actor import StudyUpdate
+from ml4ray.distributed.study_group import StudyGroup
 from ml4ray.estimators.failures import raise_fatal
 from ml4ray.estimators.plans import EstimatorPlan
-from ml4ray.fits.records import Outcome, Result, TrialRecord
+from ml4ray.fits.records import FitResult, StudyOutcome, TrialRecord
 from ml4ray.runs.journal import Journal
 
 OnTrial = Callable[
     [str, TrialRecord, int], None
 ]  # the study, the trial, and how many there will be
 # Like joblib's workers, an embedded Ray and idle actors wait for the next search, until exit.
-_spares: dict[Any, dict[str | None, Any]] = {}
+_idle_actors: dict[Any, dict[str | None, Any]] = {}
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Execution:
     timeout: float | None
     max_cpus: int | None  # -1 is all of the cluster's, -2 all but one, and so on
     journal: Journal | None
-    results: list[Result] = field(default_factory=list)
+    results: list[FitResult] = field(default_factory=list)
 
     def run(
         self,
@@ -44,7 +44,7 @@ class Execution:
         on_trial: OnTrial | None = None,
         *,
         timed: bool = True,
-    ) -> dict[str, Outcome]:
+    ) -> dict[str, StudyOutcome]:
         keep_ray()
         context = ray.get_runtime_context()
         job = context.get_node_id(), context.get_worker_id()
@@ -53,10 +53,10 @@ class Execution:
         self.results = self.results or list(self.journal.results if self.journal else ())
         logged = JournalMonitor(self.journal, deadline) if self.journal else None
         monitor = _Monitor(self.results, on_trial, logged, timed)
-        with Search(
+        with StudyGroup(
             [plan.name for plan in plans],
-            Limits(deadline, self._most_cpus()),
-            _spares.setdefault(job, {}),
+            SearchLimits(deadline, self._most_cpus()),
+            _idle_actors.setdefault(job, {}),
         ) as search:
             search.put(evaluator)
             return search.run(plans, list(self.results), monitor)
@@ -69,13 +69,13 @@ class Execution:
 
 @dataclass
 class _Monitor:
-    results: list[Result]
+    results: list[FitResult]
     on_trial: OnTrial | None
     logged: JournalMonitor | None
     stoppable: bool
     seen: set[tuple[str, int]] = field(default_factory=set)
 
-    def update(self, study: str, update: Update) -> None:
+    def update(self, study: str, update: StudyUpdate) -> None:
         for result in update.results:
             raise_fatal(result.score)
         self.results += update.results

@@ -19,7 +19,7 @@ from ml4ray.estimators.job import MAIN, Job
 from ml4ray.estimators.pipelines import fit_whole
 from ml4ray.estimators.routing import Router
 from ml4ray.estimators.sample import Sample
-from ml4ray.fits.records import Outcome, TrialRecord
+from ml4ray.fits.records import StudyOutcome, TrialRecord
 from ml4ray.runs import folder
 from ml4ray.runs.journal import Journal
 
@@ -37,9 +37,9 @@ class Fitting:
         with ExitStack() as stack:
             journal = None
             if run_dir is not None:
-                store, question = folder.open_for_writing(run_dir), self.job.question
-                claim = folder.claim(store, question(self.search.timeout), overwrite=False)
-                journal = Journal(stack.enter_context(claim), time.time(), None, None)
+                store, fingerprint = folder.open_for_writing(run_dir), self.job.fingerprint
+                locked = folder.lock(store, fingerprint(self.search.timeout), overwrite=False)
+                journal = Journal(stack.enter_context(locked), time.time(), None, None)
             self.run(journal)
 
     def run(self, journal: Journal | None) -> None:
@@ -81,7 +81,7 @@ class Fitting:
             if search.tune_threshold and not obstacle:
                 search.threshold_ = self._threshold()
 
-    def _report_failures(self, outcome: Outcome, execution: Execution) -> None:
+    def _report_failures(self, outcome: StudyOutcome, execution: Execution) -> None:
         """Warn of failed trials and of scores that `error_score` replaced. Raise if all failed."""
         states, messages = Counter(trial.state for trial in outcome.trials), []
         fits = [result.score.detail for result in execution.results if result.study == MAIN]
@@ -96,7 +96,7 @@ class Fitting:
         for message in messages:
             warnings.warn(message, FitFailedWarning, stacklevel=5)
 
-    def _choose(self, outcome: Outcome, execution: Execution) -> None:
+    def _choose(self, outcome: StudyOutcome, execution: Execution) -> None:
         search, plan, evaluator = self.search, self.job.plans[0], self.job.evaluator
         index, scorers = results.best_index(outcome), evaluator.scoring.scorers
         names = results.score_names(execution.results, list(scorers))
@@ -125,7 +125,7 @@ class Fitting:
         cut = " before time ran out" if outcome.stopped_by_budget else ""
         search._log(f"{len(done)} trials finished{cut}. The best scored {search.best_score_:.4f}.")
 
-    def _score_outer_folds(self, outcomes: dict[str, Outcome], execution: Execution) -> None:
+    def _score_outer_folds(self, outcomes: dict[str, StudyOutcome], execution: Execution) -> None:
         """Score each outer fold's own winner, with a threshold from that fold's inner rows."""
         search, evaluator = self.search, self.job.evaluator
         plans, search.nested_params_ = [], []
@@ -133,9 +133,9 @@ class Fitting:
             outcome = outcomes[inner.name]
             params = inner.params(outcome.trials[results.best_index(outcome)].draws)
             splits = evaluator.splits[inner.name]
-            terms = {"threshold_splits": splits} if evaluator.tune_threshold else None
+            limits = {"threshold_splits": splits} if evaluator.tune_threshold else None
             search.nested_params_.append(params)
-            plans.append(inner.only(inner.name.replace("inner", "outer"), params, terms))
+            plans.append(inner.only(inner.name.replace("inner", "outer"), params, limits))
         scored = execution.run(plans, evaluator, timed=False)
         search.nested_scores_ = np.array(
             [outcome.trials[0].value for outcome in scored.values()], dtype=float

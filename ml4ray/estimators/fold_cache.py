@@ -14,7 +14,7 @@ CACHED_BYTES = 2**29
 
 
 @dataclass(frozen=True)
-class Stage:
+class TransformedFold:
     """A fold's two sides, after the fitted `steps`. A user's code only ever gets copies."""
 
     train: Sample
@@ -25,22 +25,22 @@ class Stage:
     def size(self) -> int:
         return sum(8 * int(getattr(side.X, "size", len(side))) for side in (self.train, self.val))
 
-    def after(self, pipeline: Pipeline, name: str) -> "Stage":
+    def after(self, pipeline: Pipeline, name: str) -> "TransformedFold":
         """Fit the pipeline's next step on the training side, and apply it to both."""
         train, step = learn(pipeline, name, self.train), pipeline.named_steps[name]
-        return Stage(train, through(step, self.val), (*self.steps, (name, step)))
+        return TransformedFold(train, through(step, self.val), (*self.steps, (name, step)))
 
 
-class StageCache:
+class FoldCache:
     """Keeps the stages that were used last, up to `CACHED_BYTES`."""
 
     def __init__(self) -> None:
-        self._stages: OrderedDict[Hashable, Stage] = OrderedDict()
+        self._folds: OrderedDict[Hashable, TransformedFold] = OrderedDict()
 
-    def get(self, key: Hashable, build: Callable[[], Stage]) -> Stage:
-        if key not in self._stages:
-            self._stages[key] = stage = build()
-            while sum(each.size for each in self._stages.values()) > max(CACHED_BYTES, stage.size):
-                self._stages.popitem(last=False)
-        self._stages.move_to_end(key)
-        return self._stages[key]
+    def get(self, key: Hashable, build: Callable[[], TransformedFold]) -> TransformedFold:
+        if key not in self._folds:
+            self._folds[key] = fold = build()
+            while sum(each.size for each in self._folds.values()) > max(CACHED_BYTES, fold.size):
+                self._folds.popitem(last=False)
+        self._folds.move_to_end(key)
+        return self._folds[key]

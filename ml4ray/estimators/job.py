@@ -25,8 +25,8 @@ from ml4ray.estimators.routing import Router
 from ml4ray.estimators.sample import Sample, Split
 from ml4ray.estimators.scoring import Scoring
 from ml4ray.estimators.space import UserSpace, check_names
-from ml4ray.runs.fingerprint import Question, digest
-from ml4ray.splits import splitters as folds
+from ml4ray.runs.fingerprint import Fingerprint, digest
+from ml4ray.splits import splitters
 
 MAIN = "SearchCV"
 
@@ -62,10 +62,10 @@ class Job:
         router = Router(search, scoring.scorers)
         sample, for_splitter = router.for_fit(sample, groups)
         validation = None if validation is None else router.for_scoring(validation)
-        freeze = partial(folds.freeze, estimator=estimator, sample=sample, routed=for_splitter)
+        freeze = partial(splitters.freeze, estimator=estimator, sample=sample, routed=for_splitter)
 
         outer = [] if search.outer_cv is None else freeze(search.outer_cv)
-        if outer or not folds.yields_to_validation(search.cv):
+        if outer or not splitters.yields_to_validation(search.cv):
             validation = None
         if validation and not validation.score_params and sample.score_params:
             log("validation_data has no weights, so candidates are scored without any.")
@@ -114,7 +114,7 @@ class Job:
         )
         return cls(arguments, plans, evaluator, outer, inner)
 
-    def question(self, timeout: float | None) -> Question:
+    def fingerprint(self, timeout: float | None) -> Fingerprint:
         evaluator, plan = self.evaluator, self.plans[0]
         sample, validation, scoring = evaluator.sample, evaluator.validation, evaluator.scoring
         fixed = {
@@ -143,8 +143,8 @@ class Job:
         }
         fixed |= {name: value for name, value in optional.items() if value}
         if plan.candidates:  # they are drawn all at once, so more trials are other trials
-            return Question({"n_trials": plan.trials} | fixed, {"timeout": timeout})
-        return Question(fixed, {"n_trials": plan.trials, "timeout": timeout})
+            return Fingerprint({"n_trials": plan.trials} | fixed, {"timeout": timeout})
+        return Fingerprint(fixed, {"n_trials": plan.trials, "timeout": timeout})
 
 
 def _described(value: Any) -> Any:

@@ -12,7 +12,7 @@ from ml4ray.errors import InputError, unknown
 from ml4ray.estimators.checkpoints import unit_of
 from ml4ray.estimators.pipelines import is_plain_pipeline
 from ml4ray.estimators.space import UserSpace
-from ml4ray.fits.records import Result
+from ml4ray.fits.records import FitResult
 from ml4ray.search.enumeration import HalvingStrategy, ListStrategy, halving_schedule
 from ml4ray.search.pruning import BetweenRounds, make_pruner
 from ml4ray.search.sampling import OptunaStrategy
@@ -95,7 +95,7 @@ class EstimatorPlan:
     seed: int
     candidates: Sequence[dict[str, Any]] = ()
     resources: Sequence[int] = ()  # per round of a halving search
-    terms: Sequence[Any] | None = None
+    limits: Sequence[Any] | None = None
 
     @classmethod
     def of(
@@ -149,10 +149,10 @@ class EstimatorPlan:
             resources=halving_schedule(len(candidates), least, most, settings.factor, **options),
         )
 
-    def only(self, name: str, params: dict[str, Any], terms: Any) -> "EstimatorPlan":
+    def only(self, name: str, params: dict[str, Any], limits: Any) -> "EstimatorPlan":
         """Return a study of one candidate on one split."""
         return replace(
-            self, name=name, folds=1, settings=Section(), candidates=[params], terms=[terms]
+            self, name=name, folds=1, settings=Section(), candidates=[params], limits=[limits]
         )
 
     def params(self, draws: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,7 +164,7 @@ class EstimatorPlan:
             return {**params, settings.resource: draws["n_resources"]}
         return params
 
-    def build(self, history: Iterable[Result] = ()) -> Study:
+    def build(self, history: Iterable[FitResult] = ()) -> Study:
         return Study(self.strategy(), Scoreboard(self.name, self.folds, history))
 
     def strategy(self) -> Strategy:
@@ -172,7 +172,7 @@ class EstimatorPlan:
         if isinstance(settings, HalvingSettings):
             return HalvingStrategy(self.candidates, self.resources, settings.factor, self.folds)
         if not isinstance(settings, OptunaSettings):
-            return ListStrategy(self.candidates, self.terms)
+            return ListStrategy(self.candidates, self.limits)
         within_fits = self.pruning.unit in ("round", "epoch")
         rule = settings.pruner if self.pruning.unit else "none"
         return OptunaStrategy(

@@ -9,13 +9,13 @@ from scipy.stats import rankdata
 
 from ml4ray.errors import InputError
 from ml4ray.estimators.plans import EstimatorPlan
-from ml4ray.fits.records import Outcome, Result
+from ml4ray.fits.records import FitResult, StudyOutcome
 
 
 def cv_results(
     plan: EstimatorPlan,
-    outcome: Outcome,
-    results: Iterable[Result],
+    outcome: StudyOutcome,
+    results: Iterable[FitResult],
     scorers: Sequence[str],
     *,
     train: bool,
@@ -71,13 +71,13 @@ def cv_results(
     return table
 
 
-def score_names(results: Iterable[Result], scorers: Sequence[str]) -> list[str]:
+def score_names(results: Iterable[FitResult], scorers: Sequence[str]) -> list[str]:
     """Return the scorers' names, or the keys of the dict that a single scorer returned."""
     returned = {name: None for result in results for name in result.score.detail.get("test", ())}
     return list(returned if len(scorers) == 1 and returned else scorers)
 
 
-def best_index(outcome: Outcome) -> int:
+def best_index(outcome: StudyOutcome) -> int:
     """Return the best finished trial; of a halving search, in the last round that has any."""
     finished = {
         i: (
@@ -97,7 +97,7 @@ def best_index(outcome: Outcome) -> int:
     )
 
 
-def failure_summary(outcome: Outcome) -> str:
+def failure_summary(outcome: StudyOutcome) -> str:
     return commonest(trial.error for trial in outcome.trials if trial.state == "failed")
 
 

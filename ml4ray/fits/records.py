@@ -19,14 +19,14 @@ class FitKey(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitRequest:
     """One model to train and score."""
 
     study: str
     key: FitKey
     draws: dict[str, Any]
     params: dict[str, Any]
-    terms: Any = None  # for the evaluator: a screen, a pruning bar, a number of rows
+    limits: Any = None  # for the evaluator: a screen, a pruning bar, a number of rows
     threads: int = 1
     useful_threads: int = 1  # if there are cores to spare; the result is the same
     work: float = 1  # roughly, against the search's other fits
@@ -44,7 +44,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Result:
+class FitResult:
     """A fit's score, and where and when it ran: one record of the log."""
 
     study: str
@@ -65,7 +65,7 @@ class Result:
         return {**self.key._asdict(), **rest, **vars(self.score)}
 
     @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> "Result":
+    def from_dict(cls, record: dict[str, Any]) -> "FitResult":
         key = FitKey(record["stage"], record["trial"], record["fold"])
         score = Score(record["status"], record["value"], record["detail"], record["error"])
         timing = (record[name] for name in ("started", "seconds", "threads", "node"))
@@ -108,7 +108,7 @@ class Winner:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StudyOutcome:
     """How a study ended."""
 
     trials: list[TrialRecord]
@@ -118,7 +118,7 @@ class Outcome:
     baseline: Winner | None = None
 
     @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> "Outcome":
+    def from_dict(cls, record: dict[str, Any]) -> "StudyOutcome":
         winners = {k: record[k] and Winner(**record[k]) for k in ("winner", "baseline")}
         trials = [TrialRecord(**trial) for trial in record["trials"]]
         return cls(**{**record, **winners, "trials": trials})

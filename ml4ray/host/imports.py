@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib import import_module
 
 
-def import_for_good(modules: Iterable[str]) -> None:
+def preload(modules: Iterable[str]) -> None:
     """Import modules, and keep the garbage collector from ever walking what they define."""
     if missing := [module for module in modules if module not in sys.modules]:
         gc.disable()

@@ -15,7 +15,7 @@ class Ebm(Family, EBMModel):
     def _fit(self, **kwargs: Any) -> None:
         super()._fit(**{**kwargs, "X_val": None, "y_val": None, "sample_weight_val": None})
 
-    def terms(self, units: Units) -> dict[str, pd.DataFrame]:
+    def explanation_tables(self, units: Units) -> dict[str, pd.DataFrame]:
         """The shape functions: what each bin of each term adds, on the link function's scale."""
         model, label = self.model, units.label
         of_column = [units.of(name) for name in model.feature_names_in_]

@@ -129,7 +129,7 @@ class Family(AbstractModel):
         """Work out a stopping metric that the library does not have."""
         return -self.score_with_y_pred_proba(y.to_numpy(), output, self.stopping_metric, weights)
 
-    def terms(self, units: Units) -> dict[str, pd.DataFrame]:
+    def explanation_tables(self, units: Units) -> dict[str, pd.DataFrame]:
         """Return the tables that spell out a glass-box model in the user's units, by file name."""
         return {}
 

@@ -13,7 +13,7 @@ import pandas as pd
 from ml4ray.config.specs import Spec
 from ml4ray.data.dataset import Rows
 from ml4ray.data.target import Target
-from ml4ray.fits.records import Fit, Score, Status
+from ml4ray.fits.records import FitRequest, Score, Status
 from ml4ray.models.family import Family, TrialContext
 from ml4ray.scoring.objective import Objective
 from ml4ray.scoring.scored import Scored
@@ -21,7 +21,7 @@ from ml4ray.splits.policy import Fold
 
 CACHED_CELLS = 200_000_000  # of the prepared folds that one worker keeps
 SCREEN_VAL_ROWS = 20_000
-AUDIT_BLOCKS = 10
+HOLDOUT_BLOCKS = 10
 _STATUS: dict[str, Status] = {"converged": "ok", "hopeless": "stopped", "clock": "cut"}
 
 
@@ -35,7 +35,7 @@ def arrange(rows: np.ndarray, folds: list[Fold]) -> tuple[np.ndarray, list[Fold]
 
 
 @dataclass
-class Prepared:
+class FoldData:
     """One fold's rows, and what each model class has made of them."""
 
     train: Rows
@@ -44,38 +44,38 @@ class Prepared:
 
 
 @dataclass
-class TrialEvaluator:
+class FoldFitter:
     """Generated features and encoded labels, as the final predictor will see them."""
 
     rows: Rows
     folds: list[Fold]
     # Full fits are also scored on these held-out rows, for the report alone: no study reads it.
-    audit: Rows
+    holdout_sample: Rows
     metadata: Any
     target: Target
     objective: Objective
     specs: dict[str, Spec]
     seed: int
-    spare_folds: list[Fold] = field(default_factory=list)  # numbered after `folds`
-    _prepared: OrderedDict[Hashable, Prepared] = field(default_factory=OrderedDict)
+    recheck_folds: list[Fold] = field(default_factory=list)  # numbered after `folds`
+    _prepared: OrderedDict[Hashable, FoldData] = field(default_factory=OrderedDict)
 
     def load(self, study: str) -> None:
         self.specs[study].model_class()
 
-    def evaluate(self, fit: Fit, seconds: float) -> Score:
+    def evaluate(self, fit: FitRequest, seconds: float) -> Score:
         model, fold = self.fit(fit, seconds)
         stopper = model.stopper
         status = _STATUS[stopper.ending] if stopper else "ok"
         detail: dict[str, Any] = {}
         if stopper and math.isfinite(stopper.loss):
             detail = {"rounds": stopper.rounds, "loss": float(stopper.loss)}
-        if fit.terms is None and fit.key.fold == len(self.folds) - 1 and len(self.audit):
-            detail["holdout"] = self._audit(self._scored(model, self.audit))
+        if fit.limits is None and fit.key.fold == len(self.folds) - 1 and len(self.holdout_sample):
+            detail["holdout"] = self._holdout_scores(self._scored(model, self.holdout_sample))
         return Score(status, self._scored(model, fold.val).strict_score(), detail)
 
-    def fit(self, fit: Fit, seconds: float = math.inf) -> tuple[Family, Prepared]:
+    def fit(self, fit: FitRequest, seconds: float = math.inf) -> tuple[Family, FoldData]:
         kind = self.specs[fit.study].model_class()
-        fold = self._fold(fit.key.fold, fit.terms.rows if fit.terms else None)
+        fold = self._fold(fit.key.fold, fit.limits.rows if fit.limits else None)
         model = kind(
             path=tempfile.gettempdir(),  # nothing is saved; without a path AutoGluon makes one
             name="trial",
@@ -83,8 +83,10 @@ class TrialEvaluator:
             eval_metric=self.objective.scorer,
             hyperparameters={"ag_args_fit": dict(self.objective.fit_arguments), **fit.params},
         )
-        frames = fold.train.X, fold.val.X, self.audit.X
-        model.trial = TrialContext(frames, fold.caches.setdefault(kind, {}), fit.threads, fit.terms)
+        frames = fold.train.X, fold.val.X, self.holdout_sample.X
+        model.trial = TrialContext(
+            frames, fold.caches.setdefault(kind, {}), fit.threads, fit.limits
+        )
         model.fit(
             X=fold.train.X,
             y=pd.Series(self.objective.labels(fold.train.y)),
@@ -100,13 +102,13 @@ class TrialEvaluator:
         )
         return model, fold
 
-    def _fold(self, number: int, sample: int | None) -> Prepared:
-        train, val = (*self.folds, *self.spare_folds)[number]
+    def _fold(self, number: int, sample: int | None) -> FoldData:
+        train, val = (*self.folds, *self.recheck_folds)[number]
         key = number, sample if sample and sample < len(train) else None
         if key not in self._prepared:
             if key[1]:
                 train, val = self._sample(train, key[1]), self._sample(val, SCREEN_VAL_ROWS)
-            self._prepared[key] = Prepared(self.rows.take(train), self.rows.take(val))
+            self._prepared[key] = FoldData(self.rows.take(train), self.rows.take(val))
         self._prepared.move_to_end(key)
         while len(self._prepared) > 1 and self._cached_cells() > CACHED_CELLS:
             self._prepared.popitem(last=False)
@@ -126,10 +128,14 @@ class TrialEvaluator:
         output = self.objective.unit.restore(model.predict_proba(rows.X))
         return Scored(rows, output, self.target, self.objective.metric).at_own_cut()
 
-    def _audit(self, scored: Scored) -> list[float | None]:
-        audit = scored.rows
-        order = np.argsort(audit.y, kind="stable") if self.target.classes else np.arange(len(audit))
-        blocks = (order[block::AUDIT_BLOCKS] for block in range(AUDIT_BLOCKS))
+    def _holdout_scores(self, scored: Scored) -> list[float | None]:
+        holdout_sample = scored.rows
+        order = (
+            np.argsort(holdout_sample.y, kind="stable")
+            if self.target.classes
+            else np.arange(len(holdout_sample))
+        )
+        blocks = (order[block::HOLDOUT_BLOCKS] for block in range(HOLDOUT_BLOCKS))
         scores = map(scored.score, (order, *blocks))
         return [score if math.isfinite(score) else None for score in scores]
 

@@ -34,7 +34,7 @@ class Glm(NumericFamily):
         weights = {f"{self.model.steps[1][0]}__sample_weight": sample_weight}
         self.model.fit(self.preprocess(X, is_train=True), y, **weights)
 
-    def terms(self, units: Units) -> dict[str, pd.DataFrame]:
+    def explanation_tables(self, units: Units) -> dict[str, pd.DataFrame]:
         """The coefficients, per unit of the raw feature, on the scale of the link function."""
         scaler, estimator = self.model
         slopes = np.atleast_2d(estimator.coef_) / scaler.scale_

@@ -31,7 +31,7 @@ class RuleFit(NumericFamily):
         score = self.model._predict_continuous_output(self.preprocess(X, **kwargs))
         return score if self.problem_type == "regression" else expit(score)
 
-    def terms(self, units: Units) -> dict[str, pd.DataFrame]:
+    def explanation_tables(self, units: Units) -> dict[str, pd.DataFrame]:
         """The rules and linear terms that were kept, with what each adds to the score."""
         columns, label = self.matrix_columns(units), units.label
         names = [

@@ -86,7 +86,7 @@ class Scorecard(Family):
     def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         return np.column_stack([b.evidence[b.assign(X[name])] for name, b in self._bins.items()])
 
-    def terms(self, units: Units) -> dict[str, pd.DataFrame]:
+    def explanation_tables(self, units: Units) -> dict[str, pd.DataFrame]:
         """The points table. A row's points add up, and more points mean a less likely positive."""
         factor = POINTS_TO_DOUBLE / np.log(2)
         base = BASE_POINTS - factor * (np.log(BASE_ODDS) + self.model.intercept_[0])

@@ -28,7 +28,7 @@ MODEL = "model"
 
 
 @dataclass(frozen=True)
-class Prepared:
+class RecipeJob:
     recipe: Recipe
     target: Target
     schema: Schema
@@ -42,7 +42,7 @@ class Prepared:
     notes: list[str]
 
 
-def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> Prepared:
+def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> RecipeJob:
     recipe = Recipe.from_dict(config)
     modeling, notes = recipe.modeling, list[str]()
     given = [step.params for step in recipe.preprocessing if step.transformer == parts.SPLITTER]
@@ -93,7 +93,7 @@ def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> Prepared
             [split for own in job.evaluator.splits.values() for split in own if len(split[1])],
             sample.y,
         )
-    return Prepared(
+    return RecipeJob(
         recipe,
         target,
         schema,

@@ -20,7 +20,7 @@ from ml4ray.events import Observer
 from ml4ray.host.scratch import Scratch
 from ml4ray.host.versions import recorded_versions
 from ml4ray.recipes import parts
-from ml4ray.recipes.preparing import MODEL, Prepared, prepare
+from ml4ray.recipes.preparing import MODEL, RecipeJob, prepare
 from ml4ray.runs import folder
 from ml4ray.runs.journal import Journal
 from ml4ray.runs.layout import COMMON_FILES, FORMAT
@@ -47,11 +47,11 @@ def run_recipe(
     prepared = prepare(data, label, config)
     search = prepared.search
     with (
-        folder.claim(store, prepared.job.question(search.timeout), overwrite=overwrite) as claim,
+        folder.lock(store, prepared.job.fingerprint(search.timeout), overwrite=overwrite) as locked,
         ray_session(address),
         Scratch() as bundle,
     ):
-        journal = Journal(claim, started, on_event, cancel)
+        journal = Journal(locked, started, on_event, cancel)
         for note in prepared.notes:
             journal.note(note)
         with journal.stage("hyperparameter_search"):
@@ -61,16 +61,16 @@ def run_recipe(
         record = _record(prepared, journal) | {"source": source_of(data)}
         with journal.stage("publish"):
             _write(prepared, record, bundle)
-            claim.publish(bundle)
+            locked.publish(bundle)
     return RecipeRun(store)
 
 
-def _record(prepared: Prepared, journal: Journal) -> dict[str, Any]:
+def _record(prepared: RecipeJob, journal: Journal) -> dict[str, Any]:
     search, target = prepared.search, prepared.target
     sides = {"train": prepared.train, "validation": prepared.validation, "test": prepared.test}
     return {
         "format_version": FORMAT,
-        "id": journal.claim.id,
+        "id": journal.folder.id,
         "kind": "recipe",
         "label": target.name,
         "problem_type": target.task,
@@ -96,7 +96,7 @@ def _record(prepared: Prepared, journal: Journal) -> dict[str, Any]:
     }
 
 
-def _evaluation_scores(prepared: Prepared, journal: Journal) -> list[float | None]:
+def _evaluation_scores(prepared: RecipeJob, journal: Journal) -> list[float | None]:
     """Return the outer folds' scores, or else the winner's on folds cut with cv_random_state."""
     search, modeling, job = prepared.search, prepared.recipe.modeling, prepared.job
     if job.outer:
@@ -109,13 +109,13 @@ def _evaluation_scores(prepared: Prepared, journal: Journal) -> list[float | Non
     splits = freeze(splitter, search.estimator, prepared.train, prepared.groups)
     evaluator = replace(job.evaluator, splits={MAIN: splits}, validation=None)
     plan = replace(
-        job.plans[0].only(MAIN, search.best_params_, None), folds=len(splits), terms=None
+        job.plans[0].only(MAIN, search.best_params_, None), folds=len(splits), limits=None
     )
     journal.check()
     return Execution(None, None, None).run([plan], evaluator)[MAIN].trials[0].fold_values
 
 
-def _write(prepared: Prepared, record: dict[str, Any], bundle: Path) -> None:
+def _write(prepared: RecipeJob, record: dict[str, Any], bundle: Path) -> None:
     search = prepared.search.set_params(log_callback=None)
     (bundle / "model.pkl").write_bytes(cloudpickle.dumps(search))
     # A dict may hold objects, such as distributions, that no file can: they are kept as their repr.

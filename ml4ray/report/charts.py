@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import optuna
 
-from ml4ray.fits.records import Outcome, Result
+from ml4ray.fits.records import FitResult, StudyOutcome
 from ml4ray.scoring.scored import Scored
 from ml4ray.search.space import Space
 
@@ -59,13 +59,13 @@ def bars(values: Mapping[str, float], title: str, most: int = 20) -> Figure | No
     )
 
 
-def _compared(outcome: Outcome) -> list[tuple[Any, float]]:
+def _compared(outcome: StudyOutcome) -> list[tuple[Any, float]]:
     """Pair each trial with the score that the sampler saw."""
     seen = ((t, t.value if t.screen_value is None else t.screen_value) for t in outcome.trials)
     return [(trial, value) for trial, value in seen if value is not None]
 
 
-def history(outcome: Outcome, sign: int, metric: str) -> Figure | None:
+def history(outcome: StudyOutcome, sign: int, metric: str) -> Figure | None:
     if not (trials := _compared(outcome)):
         return None
     numbers, values = [t.number for t, _ in trials], [value for _, value in trials]
@@ -90,7 +90,7 @@ def history(outcome: Outcome, sign: int, metric: str) -> Figure | None:
     )
 
 
-def parameter_importance(space: Space, outcome: Outcome) -> Figure | None:
+def parameter_importance(space: Space, outcome: StudyOutcome) -> Figure | None:
     """PED-ANOVA: how far the best trials' values of a parameter differ from the others'."""
     study = optuna.create_study(direction="maximize")
     for trial, value in _compared(outcome):
@@ -107,7 +107,7 @@ def parameter_importance(space: Space, outcome: Outcome) -> Figure | None:
     return None
 
 
-def timeline(results: Sequence[Result]) -> Figure | None:
+def timeline(results: Sequence[FitResult]) -> Figure | None:
     """One lane per core that was in use at once, grouped by node."""
     if not results:
         return None

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
-from ml4ray.fits.records import Outcome, Result
+from ml4ray.fits.records import FitResult, StudyOutcome
 from ml4ray.report import charts, summary
 from ml4ray.report.text import duration, number
 from ml4ray.scoring.scored import Scored
@@ -18,8 +18,8 @@ def render_report(
     record: dict[str, Any],
     composition: dict[str, Any],
     leaderboard: pd.DataFrame,
-    studies: Sequence[tuple[Space, Outcome]],
-    results: Sequence[Result],
+    studies: Sequence[tuple[Space, StudyOutcome]],
+    results: Sequence[FitResult],
     scored: Scored,
 ) -> str:
     sign, metric = scored.metric.sign, scored.metric.name

@@ -15,14 +15,14 @@ LAST_SEGMENTS = 12
 
 def run_status(store: Store) -> dict[str, Any]:
     """Return run.json with the search report, or for an unfinished run its latest progress."""
-    question, model = folder.read_marker(store, folder.QUESTION), folder.published(store)
-    live = question is not None and lease.is_held(store)
-    if model and not live and (question is None or question["id"] == model[1]["id"]):
+    fingerprint, model = folder.read_marker(store, folder.FINGERPRINT), folder.published(store)
+    live = fingerprint is not None and lease.is_held(store)
+    if model and not live and (fingerprint is None or fingerprint["id"] == model[1]["id"]):
         composition = store.read_json(f"{model[0]}ensemble_composition.json") or {}
         return {"state": "finished", **model[1], "search": composition.get("search")}
-    if question is None:
+    if fingerprint is None:
         raise InputError(f"{store.location} is not an ml4ray run.")
-    records = read_log(store, f"{folder.LOGS}/{question['id']}", last=LAST_SEGMENTS)
+    records = read_log(store, f"{folder.LOGS}/{fingerprint['id']}", last=LAST_SEGMENTS)
     latest = {record["kind"]: record for record in records}
     return {
         "state": "running" if live else "interrupted",

@@ -8,7 +8,7 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from ml4ray.fits.records import Outcome, TrialRecord
+from ml4ray.fits.records import StudyOutcome, TrialRecord
 from ml4ray.search.space import Space
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
@@ -31,7 +31,7 @@ def frozen(
     return made
 
 
-def export_studies(folder: Path, studies: Iterable[tuple[Space, Outcome]]) -> None:
+def export_studies(folder: Path, studies: Iterable[tuple[Space, StudyOutcome]]) -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for space, outcome in studies:
         folder.mkdir(parents=True, exist_ok=True)

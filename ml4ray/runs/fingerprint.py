@@ -32,7 +32,7 @@ def digest_arrays(*arrays: pd.DataFrame | np.ndarray | None) -> str:
 
 
 @dataclass(frozen=True)
-class Question:
+class Fingerprint:
     """The values that must match for a command to continue an earlier one's search.
 
     A key that starts with "the " holds a digest, and messages name it up to its " / ".

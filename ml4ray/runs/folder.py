@@ -12,8 +12,8 @@ from typing import Any
 from ml4ray.data.locations import Location, is_uri
 from ml4ray.errors import InputError, RunError, listed
 from ml4ray.runs import layout, lease
-from ml4ray.runs.fingerprint import SEARCH_VERSION, Question
-from ml4ray.runs.layout import FORMAT, LOGS, QUESTION, RUN, published, read_marker
+from ml4ray.runs.fingerprint import SEARCH_VERSION, Fingerprint
+from ml4ray.runs.layout import FINGERPRINT, FORMAT, LOGS, RUN, published, read_marker
 from ml4ray.runs.log import LogWriter, Record, read_log
 from ml4ray.runs.overlap import refuse_run_over_inputs
 from ml4ray.runs.store import Store
@@ -27,10 +27,10 @@ def in_ray_job() -> bool:
 
 def request_stop(store: Store) -> None:
     """Ask the folder's live run to end its search."""
-    question = read_marker(store, QUESTION)
-    if not (question and lease.is_held(store)):
+    fingerprint = read_marker(store, FINGERPRINT)
+    if not (fingerprint and lease.is_held(store)):
         raise InputError(f"{store.location} holds no live run.")
-    store.write(f"{LOGS}/{question['id']}/{layout.STOP}", b"")
+    store.write(f"{LOGS}/{fingerprint['id']}/{layout.STOP}", b"")
 
 
 def open_for_writing(
@@ -58,13 +58,13 @@ def open_for_writing(
     others = [name for name in store.names() if name not in _LITTER]
     if not others and len(store.names(lease.FOLDER)) > len(lease.lease_files(store)):
         others = [lease.FOLDER]
-    if others and not read_marker(store, QUESTION) and not published(store):
+    if others and not read_marker(store, FINGERPRINT) and not published(store):
         raise InputError(
             f"{location} is not an ml4ray run, and holds {listed(others, 3)}. "
             "Choose a new or empty folder."
         )
     refuse_run_over_inputs(store, reads)
-    layout.refuse_taken(store, [QUESTION, *writes])
+    layout.refuse_taken(store, [FINGERPRINT, *writes])
     return store
 
 
@@ -77,7 +77,7 @@ def write_record(
 
 
 @dataclass(frozen=True)
-class Claim:
+class LockedFolder:
     """A folder that this process holds, with the log of the attempts at the same question."""
 
     store: Store
@@ -136,20 +136,22 @@ class Claim:
 
 
 @contextmanager
-def claim(store: Store, question: Question, *, overwrite: bool) -> Iterator[Claim]:
+def lock(store: Store, fingerprint: Fingerprint, *, overwrite: bool) -> Iterator[LockedFolder]:
     """Hold the folder, and continue its run if that asked the same question."""
-    _continued(store, question, overwrite)  # a refusal must come before anything is written
+    _continued(store, fingerprint, overwrite)  # a refusal must come before anything is written
     held = lease.Lease(store)
     held.acquire()
     try:
-        run_id = _continued(store, question, overwrite) or uuid.uuid4().hex[:12]
-        store.write_json(QUESTION, {"format_version": FORMAT, "id": run_id, **question.to_dict()})
+        run_id = _continued(store, fingerprint, overwrite) or uuid.uuid4().hex[:12]
+        store.write_json(
+            FINGERPRINT, {"format_version": FORMAT, "id": run_id, **fingerprint.to_dict()}
+        )
         folder = f"{LOGS}/{run_id}"
         log = LogWriter(store, folder, held.holder)
-        claimed = Claim(store, run_id, held, log, read_log(store, folder))
-        store.remove(claimed.stop_file)
+        locked = LockedFolder(store, run_id, held, log, read_log(store, folder))
+        store.remove(locked.stop_file)
         try:
-            yield claimed
+            yield locked
         except BaseException:
             with suppress(RunError):  # the first error is the one to report
                 log.flush()
@@ -159,21 +161,21 @@ def claim(store: Store, question: Question, *, overwrite: bool) -> Iterator[Clai
         held.release()
 
 
-def _continued(store: Store, question: Question, overwrite: bool) -> str | None:
+def _continued(store: Store, fingerprint: Fingerprint, overwrite: bool) -> str | None:
     """Return the id of the run to continue, or None to start a new one."""
-    earlier, model = read_marker(store, QUESTION), published(store)
+    earlier, model = read_marker(store, FINGERPRINT), published(store)
     if earlier is None and model is None:
         return None
     finished = earlier is not None and model is not None and model[1]["id"] == earlier["id"]
     if earlier is None:
-        obstacle = f"a run without its {QUESTION}. Choose another folder"
+        obstacle = f"a run without its {FINGERPRINT}. Choose another folder"
     elif earlier.get("search_version") != SEARCH_VERSION:
         release = "an older" if earlier.get("search_version", 1) < SEARCH_VERSION else "a newer"
         obstacle = (
             f"a run begun by {release} release of ml4ray, whose trials score differently. "
             f"{'Continue' if finished else 'Finish'} it with that release, choose another folder"
         )
-    elif differences := "; ".join(question.differences(earlier)):
+    elif differences := "; ".join(fingerprint.differences(earlier)):
         obstacle = f"a run that asked another question: {differences}. Choose another folder"
     else:
         # A retried job repeats its --overwrite, which must not erase its first attempt's work.

@@ -8,8 +8,8 @@ from typing import Any
 
 from ml4ray.errors import Cancelled
 from ml4ray.events import Event, Kind, Observer
-from ml4ray.fits.records import Result
-from ml4ray.runs.folder import Claim
+from ml4ray.fits.records import FitResult
+from ml4ray.runs.folder import LockedFolder
 
 STOP_POLL_SECONDS = 2
 
@@ -19,21 +19,21 @@ class Journal:
 
     def __init__(
         self,
-        claim: Claim,
+        folder: LockedFolder,
         started: float,
         observer: Observer | None,
         cancel: threading.Event | None,
     ) -> None:
-        self.claim = claim
+        self.folder = folder
         self._observer = observer
         self._cancel = cancel or threading.Event()
-        spent = (r["at"] for r in claim.history if r["kind"] in ("result", "progress"))
+        spent = (r["at"] for r in folder.history if r["kind"] in ("result", "progress"))
         self.spent_earlier = max(spent, default=0)
         self.origin = started - self.spent_earlier
         self.stages: dict[str, dict[str, Any]] = {}
         self.warnings: list[str] = []
         self.notes: list[str] = []
-        self.results = [Result.from_dict(r) for r in claim.history if r["kind"] == "result"]
+        self.results = [FitResult.from_dict(r) for r in folder.history if r["kind"] == "result"]
         self._stop = False
         self._polled = 0.0
 
@@ -48,24 +48,24 @@ class Journal:
         """Raise if the run was cancelled, or has lost its folder."""
         if self.cancelled():
             raise Cancelled
-        self.claim.lease.check()
+        self.folder.lease.check()
 
     def stop_requested(self) -> bool:
         if time.monotonic() - self._polled > STOP_POLL_SECONDS:
             self._polled = time.monotonic()
-            self._stop = self._stop or self.claim.store.is_file(self.claim.stop_file)
+            self._stop = self._stop or self.folder.store.is_file(self.folder.stop_file)
         return self._stop
 
     def emit(self, kind: Kind, *, logged: bool = True, **data: Any) -> None:
         event = Event(kind, self.seconds, data)
         if logged:
-            self.claim.log.append({"kind": kind, "at": event.seconds, **data})
+            self.folder.log.append({"kind": kind, "at": event.seconds, **data})
         if self._observer:
             self._observer(event)
 
-    def record(self, result: Result) -> None:
+    def record(self, result: FitResult) -> None:
         self.results.append(result)
-        self.claim.log.append({"kind": "result", "at": self.seconds, **result.to_dict()})
+        self.folder.log.append({"kind": "result", "at": self.seconds, **result.to_dict()})
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -80,7 +80,7 @@ class Journal:
         self.check()
         start = self.seconds
         self.emit("stage", name=name, status="started")
-        self.claim.log.flush()
+        self.folder.log.flush()
         yield
         self.check()
         self.stages[name] = {"status": "finished", "seconds": round(self.seconds - start, 3)}

@@ -12,7 +12,7 @@ from ml4ray.runs.store import PARTIAL, Store
 
 FORMAT = 2
 RUN = "run.json"  # written last: with it, the folder holds a whole model
-QUESTION = "question.json"
+FINGERPRINT = "question.json"
 PROBE = "probe.parquet"
 COMMON_FILES = (RUN, PROBE, "config.yaml", "leaderboard.csv")  # of a roster and of a recipe
 LOGS = "log"
@@ -46,7 +46,7 @@ def read_marker(store: Store, name: str) -> dict[str, Any] | None:
 
 
 def published(store: Store) -> tuple[str, dict[str, Any]] | None:
-    """Return the prefix of the folder's model and its run.json. See `Claim.publish`."""
+    """Return the prefix of the folder's model and its run.json. See `LockedFolder.publish`."""
     if record := read_marker(store, RUN):
         return "", record
     for prefix in (f"{log}/{STAGED}/" for log in _log_folders(store)):
@@ -76,8 +76,8 @@ def log_files(store: Store) -> set[str]:
 
 def own_files(store: Store) -> set[str]:
     """Return every file in the folder that ml4ray wrote, and may therefore replace."""
-    question = {QUESTION} if read_marker(store, QUESTION) else set()
-    return model_files(store) | log_files(store) | question
+    fingerprint = {FINGERPRINT} if read_marker(store, FINGERPRINT) else set()
+    return model_files(store) | log_files(store) | fingerprint
 
 
 def refuse_taken(store: Store, names: Iterable[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from ml4ray.fits.records import Fit
+from ml4ray.fits.records import FitRequest
 
 Phase = Literal["open", "closing", "over"]
 CLOSING_MARGIN = 1.3
@@ -62,13 +62,13 @@ class Grant:
     other_fits: int = 0  # open in the other studies
     other_work: float = 0
 
-    def threads(self, fit: Fit, open_work: float) -> int:
+    def threads(self, fit: FitRequest, open_work: float) -> int:
         """Give a fit its share of the cores, by its work. Powers of two pack well onto nodes."""
         share = max(1, int(self.cpus * fit.work / (open_work + self.other_work)))
         return max(fit.threads, min(fit.useful_threads, 2 ** (share.bit_length() - 1)))
 
 
-class Ledger:
+class CoreAllocator:
     """Gives each free core to the waiting study that has used the fewest core-seconds.
 
     A study that wants less than an equal slice thereby donates the rest. While none can have used

@@ -15,7 +15,7 @@ class ListStrategy:
     """A grid or a random search. No trial waits for another."""
 
     candidates: Sequence[dict[str, Any]]
-    terms: Sequence[Any] | None = None
+    limits: Sequence[Any] | None = None
     total: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -24,7 +24,7 @@ class ListStrategy:
     def ask(self, number: int, told: int) -> Trial | None:
         if number >= self.total:
             return None
-        return Trial(number, {"candidate": number}, self.candidates[number], terms=self.terms)
+        return Trial(number, {"candidate": number}, self.candidates[number], limits=self.limits)
 
     def tell(self, trial: Trial) -> None:
         pass
@@ -60,7 +60,7 @@ class HalvingStrategy:
             number,
             draws,
             self._candidates[candidate],
-            terms=[{"resources": resources}] * self._folds,
+            limits=[{"resources": resources}] * self._folds,
         )
 
     def tell(self, trial: Trial) -> None:

@@ -12,7 +12,7 @@ from typing import Protocol
 import optuna
 
 from ml4ray.search.study import Trial
-from ml4ray.search.thresholds import LEADERS, Bars
+from ml4ray.search.thresholds import LEADERS, PruningThresholds
 
 
 class Pruner(Protocol):
@@ -30,7 +30,9 @@ def make_pruner(name: str, folds: int, threshold: float | None = None) -> Pruner
 
 
 def _between_folds(rule: str) -> Pruner:
-    return Race(Bars(rule)) if rule == "median" else BetweenFolds(Bars(rule))
+    return (
+        Race(PruningThresholds(rule)) if rule == "median" else BetweenFolds(PruningThresholds(rule))
+    )
 
 
 class Wilcoxon:
@@ -71,16 +73,16 @@ def _frozen(values: Sequence[float]) -> optuna.trial.FrozenTrial:
 class BetweenFolds:
     """Holds the mean of a trial's first folds to a bar."""
 
-    def __init__(self, bars: Bars) -> None:
-        self._bars = bars
+    def __init__(self, thresholds: PruningThresholds) -> None:
+        self._thresholds = thresholds
 
     def observe(self, trial: Trial) -> None:
         sums = enumerate(accumulate(trial.values), start=1)
-        self._bars.observe(trial, ((k, total / k) for k, total in sums))
+        self._thresholds.observe(trial, ((k, total / k) for k, total in sums))
 
     def arm(self, trial: Trial, rivals: int) -> None:
-        if bar := self._bars.snapshot(trial.number):
-            trial.prune = lambda values: fmean(values) < bar.get(len(values), -math.inf)
+        if thresholds := self._thresholds.snapshot(trial.number):
+            trial.prune = lambda values: fmean(values) < thresholds.get(len(values), -math.inf)
 
 
 class Race(BetweenFolds):
@@ -89,8 +91,8 @@ class Race(BetweenFolds):
     Otherwise the first trials, which are the worst, would all be fitted on every fold.
     """
 
-    def __init__(self, bars: Bars) -> None:
-        super().__init__(bars)
+    def __init__(self, thresholds: PruningThresholds) -> None:
+        super().__init__(thresholds)
         self._open: deque[Trial] = deque()
         self._leaders: list[float] = []  # the best first folds of the trials told
 
@@ -124,15 +126,18 @@ class BetweenRounds:
     """Also holds the first fold to a bar while it trains. The bar travels as that fit's terms."""
 
     def __init__(self, rule: str, folds: int) -> None:
-        self._bars = Bars(rule)
+        self._thresholds = PruningThresholds(rule)
         self._folds = folds
         self._between_folds = _between_folds(rule)
 
     def observe(self, trial: Trial) -> None:
         curve = trial.results[0].score.detail.get("curve", ())
-        self._bars.observe(trial, curve)
+        self._thresholds.observe(trial, curve)
         self._between_folds.observe(trial)
 
     def arm(self, trial: Trial, rivals: int) -> None:
-        trial.terms = [{"bar": self._bars.snapshot(trial.number)}, *[None] * (self._folds - 1)]
+        trial.limits = [
+            {"bar": self._thresholds.snapshot(trial.number)},
+            *[None] * (self._folds - 1),
+        ]
         self._between_folds.arm(trial, rivals)

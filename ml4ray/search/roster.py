@@ -6,7 +6,15 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ml4ray.config.schema import Hpo
-from ml4ray.fits.records import Fit, FitKey, Outcome, Progress, Result, TrialRecord, Winner
+from ml4ray.fits.records import (
+    FitKey,
+    FitRequest,
+    FitResult,
+    Progress,
+    StudyOutcome,
+    TrialRecord,
+    Winner,
+)
 from ml4ray.search.pruning import make_pruner
 from ml4ray.search.sampling import OptunaStrategy
 from ml4ray.search.screening import SCREENS_PER_FULL_FIT, ScreeningStrategy, Screens
@@ -29,7 +37,7 @@ class RosterPlan:
     temporal: bool = False
     optimum: float | None = None
     threaded: bool = False
-    spare_folds: int = 0  # numbered after the study's own
+    recheck_count: int = 0  # numbered after the study's own
     seconds: float = math.inf  # that the search has; it only orders the fits
 
     @property
@@ -52,7 +60,7 @@ class RosterPlan:
             return range(0)
         if self.screens.sampled:
             return range(self.folds)
-        return range(self.folds, self.folds + self.spare_folds)
+        return range(self.folds, self.folds + self.recheck_count)
 
     def threads(self, rows: int) -> int:
         """Return the threads of a fit: one for a small table, doubling as it grows fourfold."""
@@ -66,7 +74,7 @@ class RosterPlan:
         shares = max(1, self.threaded * rows * self.space.facts.columns // MIN_CELLS_PER_THREAD)
         return min(2 ** (shares.bit_length() - 1), MAX_THREADS)
 
-    def build(self, history: Iterable[Result] = ()) -> "RosterStudy":
+    def build(self, history: Iterable[FitResult] = ()) -> "RosterStudy":
         return RosterStudy(self, history)
 
     def strategy(self) -> Strategy:
@@ -89,7 +97,7 @@ class RosterPlan:
 class RosterStudy:
     """Only a full fit on every fold can win, and only by beating the defaults."""
 
-    def __init__(self, plan: RosterPlan, history: Iterable[Result]) -> None:
+    def __init__(self, plan: RosterPlan, history: Iterable[FitResult]) -> None:
         self._plan = plan
         self._screens = plan.screens
         self._board = Scoreboard(plan.name, plan.folds, history)
@@ -117,11 +125,11 @@ class RosterStudy:
     def finished(self) -> bool:
         return self._trials.finished and self._board.idle
 
-    def wanted(self) -> Iterator[Fit]:
+    def wanted(self) -> Iterator[FitRequest]:
         for fit in self._board.wanted():
             plan = self._plan
-            rows = fit.terms.rows if fit.terms else plan.space.facts.rows
-            cheap = fit.terms and plan.space.spec.screening
+            rows = fit.limits.rows if fit.limits else plan.space.facts.rows
+            cheap = fit.limits and plan.space.spec.screening
             yield replace(
                 fit,
                 threads=plan.threads(rows),
@@ -132,7 +140,7 @@ class RosterStudy:
     def wants(self, key: FitKey) -> bool:
         return self._board.wants(key)
 
-    def record(self, result: Result) -> None:
+    def record(self, result: FitResult) -> None:
         self._trials.record(result)
         self._promote()
 
@@ -159,8 +167,8 @@ class RosterStudy:
             return replace(trials, best=self._winner().value)
         return replace(trials, phase="confirming") if self._trials.finished else trials
 
-    def outcome(self) -> Outcome:
-        return Outcome(
+    def outcome(self) -> StudyOutcome:
+        return StudyOutcome(
             [self._record(trial) for trial in self.told],
             self._trials.stopped_early,
             self._cut_short,

@@ -83,9 +83,9 @@ class Screens:
 
     def recheck(self, trial: Trial, folds: range) -> Trial:
         """Return a screen to be repeated on all the rows of `folds`, with no rival to beat."""
-        terms = [Screen(self.space.facts.rows, MAX_SCREEN_ROUNDS)] * len(folds)
+        limits = [Screen(self.space.facts.rows, MAX_SCREEN_ROUNDS)] * len(folds)
         return Trial(
-            trial.number, trial.draws, trial.params, stage="recheck", terms=terms, folds=folds
+            trial.number, trial.draws, trial.params, stage="recheck", limits=limits, folds=folds
         )
 
     def rechecked_value(self, screen: Trial, recheck: Trial) -> float:
@@ -134,7 +134,7 @@ class ScreeningStrategy:
 
     def ask(self, number: int, told: int) -> Trial | None:
         if trial := self.inner.ask(number, told):
-            trial.terms = [self._screen(trial, fold) for fold in range(self.folds)]
+            trial.limits = [self._screen(trial, fold) for fold in range(self.folds)]
         return trial
 
     def tell(self, trial: Trial) -> None:

@@ -24,7 +24,7 @@ _FUNCTIONS = {"min": min, "max": max, "round": round, "log2": math.log2}
 
 
 @dataclass(frozen=True)
-class Facts:
+class DataFacts:
     """What a space's expressions may know about the run."""
 
     task: str
@@ -44,7 +44,7 @@ class Facts:
 @dataclass(frozen=True)
 class Space:
     spec: Spec
-    facts: Facts
+    facts: DataFacts
     capped: bool = False
     pinned: Mapping[str, Any] = field(default_factory=dict)
 

@@ -6,7 +6,15 @@ from statistics import fmean
 from typing import Any, Protocol
 
 from ml4ray.errors import RunError
-from ml4ray.fits.records import Fit, FitKey, Outcome, Progress, Result, State, TrialRecord
+from ml4ray.fits.records import (
+    FitKey,
+    FitRequest,
+    FitResult,
+    Progress,
+    State,
+    StudyOutcome,
+    TrialRecord,
+)
 
 
 @dataclass
@@ -18,12 +26,12 @@ class Trial:
     params: dict[str, Any]
     guided: bool = False
     stage: str = "trial"
-    terms: Sequence[Any] | None = None  # per fold
+    limits: Sequence[Any] | None = None  # per fold
     folds: Sequence[int] = ()  # the study's, unless given
     # Given the first folds' scores, says whether to skip the rest. None waits for rivals.
     prune: Callable[[Sequence[float]], bool | None] | None = None
     sure_folds: int = 1  # the folds that `prune` cannot save
-    results: list[Result] = field(default_factory=list)  # in fold order, up to the verdict
+    results: list[FitResult] = field(default_factory=list)  # in fold order, up to the verdict
     state: State | None = None
 
     @property
@@ -60,7 +68,7 @@ class Strategy(Protocol):
     def tell(self, trial: Trial) -> None: ...
 
 
-class Searcher(Protocol):
+class StudyProtocol(Protocol):
     """What the runtime needs of a study."""
 
     told: list[Trial]
@@ -68,26 +76,26 @@ class Searcher(Protocol):
 
     @property
     def finished(self) -> bool: ...
-    def wanted(self) -> Iterator[Fit]: ...
+    def wanted(self) -> Iterator[FitRequest]: ...
     def wants(self, key: FitKey) -> bool: ...
-    def record(self, result: Result) -> None: ...
+    def record(self, result: FitResult) -> None: ...
     def closing_fits(self) -> list[float]: ...
     def wind_down(self) -> None: ...
     def close(self) -> None: ...
     def progress(self) -> Progress: ...
-    def outcome(self) -> Outcome: ...
+    def outcome(self) -> StudyOutcome: ...
 
 
 class Scoreboard:
     """Open trials and their results. Folds count in order; those past a verdict are discarded."""
 
-    def __init__(self, study: str, folds: int, history: Iterable[Result] = ()) -> None:
+    def __init__(self, study: str, folds: int, history: Iterable[FitResult] = ()) -> None:
         self._study = study
         self._folds = folds
         self._open: dict[tuple[str, int], Trial] = {}
         self._waiting: dict[tuple[str, int], Trial] = {}  # the open ones that wait for rivals
-        self._results: dict[FitKey, Result] = {}
-        self.cut: dict[FitKey, Result] = {}
+        self._results: dict[FitKey, FitResult] = {}
+        self.cut: dict[FitKey, FitResult] = {}
         for result in history:
             self.record(result)
 
@@ -105,7 +113,7 @@ class Scoreboard:
     def idle(self) -> bool:
         return not self._open
 
-    def record(self, result: Result) -> None:
+    def record(self, result: FitResult) -> None:
         if result.score.status == "cut":
             self.cut[result.key] = result
             return
@@ -122,7 +130,7 @@ class Scoreboard:
     def wants(self, key: FitKey) -> bool:
         return key[:2] in self._open and key not in self._results
 
-    def wanted(self) -> Iterator[Fit]:
+    def wanted(self) -> Iterator[FitRequest]:
         """Yield the missing fits, oldest trial first, and last those that pruning may discard."""
         for sure in (True, False):
             for name, trial in self._open.items():
@@ -132,9 +140,14 @@ class Scoreboard:
                 for place in places[:edge] if sure else places[edge:]:
                     key = FitKey(trial.stage, trial.number, trial.folds[place])
                     if key not in self._results:
-                        terms = trial.terms[place] if trial.terms else None
-                        yield Fit(
-                            self._study, key, trial.draws, trial.params, terms, speculative=not sure
+                        limits = trial.limits[place] if trial.limits else None
+                        yield FitRequest(
+                            self._study,
+                            key,
+                            trial.draws,
+                            trial.params,
+                            limits,
+                            speculative=not sure,
                         )
 
     def _review(self, trial: Trial) -> None:
@@ -206,13 +219,13 @@ class Study:
         self.finished = False
         self._advance()
 
-    def wanted(self) -> Iterator[Fit]:
+    def wanted(self) -> Iterator[FitRequest]:
         return self._board.wanted()
 
     def wants(self, key: FitKey) -> bool:
         return self._board.wants(key)
 
-    def record(self, result: Result) -> None:
+    def record(self, result: FitResult) -> None:
         self._board.record(result)
         self._advance()
 
@@ -234,9 +247,9 @@ class Study:
         done, best = len(self.told), self.best.value if self.best else None
         return Progress(done, self._strategy.total, best, "done" if self.finished else "searching")
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> StudyOutcome:
         trials = [trial.record() for trial in self.told]
-        return Outcome(trials, self.stopped_early, self.stopped_by_budget)
+        return StudyOutcome(trials, self.stopped_early, self.stopped_by_budget)
 
     def _advance(self) -> None:
         # One tell at a time, with every ask that it allows in between: what a trial knows when

@@ -13,7 +13,7 @@ HALVING_FACTOR = 3
 BRACKETS = 3
 
 
-class Bars:
+class PruningThresholds:
     """The score that a trial must reach at each checkpoint, by the median or the Hyperband rule.
 
     Median: that of the three best scores of earlier trials. The median of all would pass most
@@ -47,7 +47,7 @@ class Bars:
         return number % BRACKETS if self._hyperband else 0
 
 
-def is_behind(curve: Sequence[tuple[int, float]], bar: Mapping[int, float]) -> bool:
+def is_behind(curve: Sequence[tuple[int, float]], thresholds: Mapping[int, float]) -> bool:
     """Whether a learning curve is below the bar, and at its present pace would stay below it.
 
     The first test alone would prune every low learning rate, which starts slowly and ends well.
@@ -56,7 +56,7 @@ def is_behind(curve: Sequence[tuple[int, float]], bar: Mapping[int, float]) -> b
     if len(curve) < 2:
         return False
     (before, earlier), (step, score) = curve[-2:]
-    if score >= bar.get(step, score):
+    if score >= thresholds.get(step, score):
         return False
-    last, pace = max(bar), (score - earlier) / math.log(step / before)
-    return score + pace * math.log(last / step) < bar[last]
+    last, pace = max(thresholds), (score - earlier) / math.log(step / before)
+    return score + pace * math.log(last / step) < thresholds[last]

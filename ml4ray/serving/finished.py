@@ -16,7 +16,7 @@ from ml4ray.data.reading import BATCH_CELLS, read_batches
 from ml4ray.data.target import Target
 from ml4ray.errors import InputError, unknown
 from ml4ray.host.quiet import quiet
-from ml4ray.runs.layout import PROBE, QUESTION, published, read_marker
+from ml4ray.runs.layout import FINGERPRINT, PROBE, published, read_marker
 from ml4ray.runs.store import Store
 from ml4ray.serving.compatibility import Compatibility
 from ml4ray.serving.outputs import normalised
@@ -34,7 +34,7 @@ class FinishedRun(ABC):
     def __init__(self, store: Store) -> None:
         found = published(store)
         if found is None:
-            if read_marker(store, QUESTION):
+            if read_marker(store, FINGERPRINT):
                 raise InputError(
                     f"{store.location} has no model yet. Repeat its command to finish it."
                 )

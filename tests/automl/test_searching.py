@@ -208,13 +208,13 @@ def test_the_search_and_the_predictor_agree_on_class_one(positive):
         ("hpo.accelerate=false", 0, True),
     ],
 )
-def test_what_acceleration_adds_and_leaves_out(setting, spares, balances):
+def test_what_acceleration_adds_and_leaves_out(setting, idle_actors, balances):
     problem = Problem.of(toys.table(), "y", toys.config("tuned_single", setting))
-    assert len(problem.spare_folds) == spares
+    assert len(problem.recheck_folds) == idle_actors
     assert problem.spaces["GBM:gbdt"].facts.may_balance == balances
     assert problem.spaces["GBM:gbdt"].facts.may_pair == problem.config.hpo.accelerate
-    if spares:
-        validated = [row for fold in problem.folds + problem.spare_folds for row in fold.val]
+    if idle_actors:
+        validated = [row for fold in problem.folds + problem.recheck_folds for row in fold.val]
         assert sorted(validated) == sorted(problem.dataset.tuning)
 
 

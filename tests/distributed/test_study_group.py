@@ -12,9 +12,9 @@ from ray.util import state
 from toys import ToyEvaluator, drive, essence, plan, until
 
 from ml4ray import Cancelled, RunError
-from ml4ray.distributed import study_group as driver
-from ml4ray.distributed.budget_actor import Limits
-from ml4ray.distributed.study_group import Search
+from ml4ray.distributed import study_group as study_group
+from ml4ray.distributed.budget_actor import SearchLimits
+from ml4ray.distributed.study_group import StudyGroup
 from ml4ray.scheduling.allocator import donations
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -40,7 +40,7 @@ class Recorder:
 
 def search(plans, evaluator, recorder=None, **limits):
     recorder = recorder or Recorder()
-    with Search([each.name for each in plans], Limits(**limits)) as recorder.search:
+    with StudyGroup([each.name for each in plans], SearchLimits(**limits)) as recorder.search:
         recorder.search.put(evaluator)
         return recorder.search.run(plans, [], recorder), recorder.results
 
@@ -188,7 +188,7 @@ def test_a_lone_fit_is_lent_the_idle_core():
 
 
 def test_workers_with_other_packages_are_named(monkeypatch):
-    monkeypatch.setattr(driver, "package_versions", lambda: {"ml4ray": "0.0.1"})
+    monkeypatch.setattr(study_group, "package_versions", lambda: {"ml4ray": "0.0.1"})
     with pytest.raises(RunError, match=r"has ml4ray .*, and the driver has 0\.0\.1"):
         search(PLANS[:1], ToyEvaluator())
 

@@ -15,7 +15,7 @@ from ml4ray.automl.preparing import generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.data.dataset import Rows
 from ml4ray.ensemble.final_fit import FinalFit
-from ml4ray.ensemble.plan import Geometry
+from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.scoring.calibration import at_predicted_shares, calibrate, scale
 from ml4ray.scoring.objective import distribution
 
@@ -220,7 +220,7 @@ def test_a_short_refit_retrains_the_quick_parts_of_a_blend_but_no_part_of_a_bag(
     features = generate_features(problem).features
     final = FinalFit(problem.dataset, features, problem.objective, problem.config, 1)
     winners = [(spec, problem.spaces[spec.name].defaults()) for spec in problem.specs]
-    predictor = final.fit(winners, Geometry(bag, 0, True), None, tmp_path)
+    predictor = final.fit(winners, EnsemblePlan(bag, 0, True), None, tmp_path)
     forest, linear = predictor.model_names(level=1)
     for name, seconds in {forest: 100, linear: 1}.items():
         predictor._trainer._update_model_attr(name, fit_time=seconds)
@@ -259,10 +259,12 @@ def test_a_short_limit_still_delivers_a_model_and_says_what_it_left_out():
     ],
 )
 def test_what_gives_way_as_time_gets_short(seconds, expected):
-    assert Geometry(8, 1, True).within(seconds, 10, 1, must_bag=False) == Geometry(*expected)
+    assert EnsemblePlan(8, 1, True).within(seconds, 10, 1, must_bag=False) == EnsemblePlan(
+        *expected
+    )
 
 
-def terms(run, name):
+def limits(run, name):
     return pd.read_csv(Path(run.path, name))
 
 
@@ -270,7 +272,7 @@ def test_the_glms_coefficients_give_its_predictions_under_any_seed():
     table = toys.table().drop(columns="d")
     runs = [fit(table, f"execution.seed={seed}", preset="regulated_glassbox") for seed in (1, 2)]
     first, second = (
-        terms(run, "coefficients.csv")
+        limits(run, "coefficients.csv")
         .fillna({"level": ""})
         .set_index(["feature", "level"])["coefficient"]
         .sort_index()
@@ -288,7 +290,7 @@ def test_the_glms_coefficients_give_its_predictions_under_any_seed():
 def test_the_scorecards_points_give_its_predictions():
     table = toys.table()[["a", "colour", "y"]]
     run = fit(table, preset="regulated_scorecard")
-    points = terms(run, "points.csv").set_index(["feature", "bin"])["points"]
+    points = limits(run, "points.csv").set_index(["feature", "bin"])["points"]
     cuts = [float(name.split(", ")[1][:-1]) for name in points["a"].index[:-1]]
     total = (
         points["(base)"].iloc[0]
@@ -306,7 +308,7 @@ def test_the_scorecards_points_give_its_predictions():
 def test_glass_box_terms_use_the_datas_names_and_stay_text(kind, file, column):
     table = toys.table().rename(columns={"a": "=cmd()"})
     quick = "hpo.spaces.ebm.fixed={max_rounds: {value: 20}, smoothing_rounds: {value: 0}}"
-    names = terms(
+    names = limits(
         fit(table, f"roster.regulated_kind={kind}", quick, preset="regulated_glassbox"), file
     )[column]
     assert names.str.startswith("'=cmd()").any() and not names.str.startswith("=").any()

@@ -96,12 +96,14 @@ def test_the_bare_predictor_and_the_leaderboard_speak_the_users_units():
     np.testing.assert_allclose(scaled, 1000 * run.leaderboard["score_val"], rtol=1e-3)
 
 
-def terms(spec, name):
+def limits(spec, name):
     return [pd.read_csv(Path(run.path, name)) for run in both(spec)]
 
 
 def test_coefficients_are_per_unit_of_the_users_columns():
-    plain, other = (t.set_index("feature")["coefficient"] for t in terms("glm", "coefficients.csv"))
+    plain, other = (
+        t.set_index("feature")["coefficient"] for t in limits("glm", "coefficients.csv")
+    )
     np.testing.assert_allclose(other[list("abd")], plain[list("abd")] / [1, 1e-50, 1e-5], rtol=1e-4)
     moved = plain["(intercept)"] + 1.7e9 - 1.7e9 * other["a"] - 1e-3 * other["d"]
     assert other["(intercept)"] == pytest.approx(moved, abs=1e-2)
@@ -117,7 +119,7 @@ def test_a_log_link_keeps_the_labels_zero_and_its_coefficients_give_its_predicti
 
 
 def test_shapes_and_rules_are_in_the_users_units():
-    plain, other = (t[t["term"] == "a"][2:-1] for t in terms("ebm", "shapes.csv"))
+    plain, other = (t[t["term"] == "a"][2:-1] for t in limits("ebm", "shapes.csv"))
     lows = [t["bin"].str.extract(r"\[(.*),")[0].astype(float) for t in (plain, other)]
     np.testing.assert_allclose(lows[1] - 1.7e9, lows[0], atol=1e-4)
     np.testing.assert_allclose(other["score"], plain["score"], atol=1e-4)

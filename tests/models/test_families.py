@@ -14,9 +14,9 @@ from ml4ray.automl.preparing import generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.config.specs import load_spec, spec_names
 from ml4ray.ensemble.final_fit import FinalFit, failures
-from ml4ray.ensemble.plan import Geometry
+from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.fits.limits import Screen
-from ml4ray.fits.records import Fit, FitKey
+from ml4ray.fits.records import FitKey, FitRequest
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SEARCHABLE = [name for name in spec_names() if load_spec(name).has_space]
@@ -64,7 +64,7 @@ class Bench:
 
     def fit(self, params, threads=1, screen=None):
         model, fold = self.evaluator.fit(
-            Fit(self.name, FitKey("trial", 0, 0), {}, params, screen, threads)
+            FitRequest(self.name, FitKey("trial", 0, 0), {}, params, screen, threads)
         )
         return model, fold, model.predict_proba(fold.val.X)
 
@@ -88,7 +88,7 @@ def test_corners_of_the_space_fit_as_trials_and_in_a_bagged_refitted_predictor(
     problem = bench.problem
     final = FinalFit(problem.dataset, bench.features, problem.objective, problem.config, 2)
     predictor = final.fit(
-        [(bench.space.spec, params) for params in corners], Geometry(2, 0, True), None, tmp_path
+        [(bench.space.spec, params) for params in corners], EnsemblePlan(2, 0, True), None, tmp_path
     )
     for model in predictor.model_names(level=1):
         predictor.set_model_best(model)
@@ -210,10 +210,12 @@ def test_a_hopeless_screen_stops_early_with_a_score(name):
 def test_a_saved_dart_model_scores_what_its_trial_reported(name, tmp_path):
     bench = bench_of(name, "binary")
     params = bench.space.replay(bench.space.starting_points(1)[0])
-    reported = bench.evaluator.evaluate(Fit(name, FitKey("trial", 0, 0), {}, params), 60).value
+    reported = bench.evaluator.evaluate(
+        FitRequest(name, FitKey("trial", 0, 0), {}, params), 60
+    ).value
     problem = bench.problem
     final = FinalFit(problem.dataset, bench.features, problem.objective, problem.config, 1)
-    predictor = final.fit([(bench.space.spec, params)], Geometry(0, 0, False), None, tmp_path)
+    predictor = final.fit([(bench.space.spec, params)], EnsemblePlan(0, 0, False), None, tmp_path)
     assert predictor.leaderboard()["score_val"][0] == pytest.approx(reported, abs=1e-6)
 
 

@@ -9,8 +9,8 @@ from ml4ray import fit_pipeline, load
 from ml4ray.automl.preparing import generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.ensemble.final_fit import FinalFit
-from ml4ray.ensemble.plan import Geometry
-from ml4ray.fits.records import Fit, FitKey
+from ml4ray.ensemble.plan import EnsemblePlan
+from ml4ray.fits.records import FitKey, FitRequest
 from ml4ray.models.pairs import Pair, choose_pairs, with_pairs
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -70,7 +70,7 @@ def prepared():
 
 
 def trial(params):
-    return Fit("GBM:gbdt", FitKey("trial", 0, 0), {}, PARAMS | params)
+    return FitRequest("GBM:gbdt", FitKey("trial", 0, 0), {}, PARAMS | params)
 
 
 def test_trials_that_share_a_cache_score_what_their_saved_models_do(prepared, tmp_path):
@@ -79,7 +79,7 @@ def test_trials_that_share_a_cache_score_what_their_saved_models_do(prepared, tm
     changes = [{"column_pairs": 16}, {"column_pairs": 0}, {"column_pairs": 16, "max_bin": 63}]
     for number, fit in enumerate(map(trial, changes)):
         winners = [(problem.specs[0], fit.params)]
-        predictor = final.fit(winners, Geometry(0, 0, False), None, tmp_path / str(number))
+        predictor = final.fit(winners, EnsemblePlan(0, 0, False), None, tmp_path / str(number))
         reported = generated.evaluator.evaluate(fit, 60).value
         assert predictor.leaderboard()["score_val"][0] == pytest.approx(reported, abs=1e-6)
 

@@ -7,12 +7,12 @@ import pytest
 import toys
 
 from ml4ray import InputError
-from ml4ray.automl.fingerprint import question_of
+from ml4ray.automl.fingerprint import fingerprint_of
 from ml4ray.automl.problem import Problem
 from ml4ray.config.schema import Hpo
 from ml4ray.config.specs import Parameter, Spec
 from ml4ray.host import versions
-from ml4ray.runs import fingerprint as question
+from ml4ray.runs import fingerprint as run_fingerprint
 from ml4ray.runs import folder
 from ml4ray.runs.store import Store
 
@@ -22,7 +22,9 @@ def problem_of(*settings, task="binary"):
 
 
 def differences(earlier, later):
-    return question_of(later).differences(json.loads(json.dumps(question_of(earlier).to_dict())))
+    return fingerprint_of(later).differences(
+        json.loads(json.dumps(fingerprint_of(earlier).to_dict()))
+    )
 
 
 def with_spec(problem, **fields):
@@ -146,22 +148,22 @@ def test_a_changed_default_matters():
     ],
 )
 def test_only_a_library_that_scores_this_search_matters(package, version, refused, monkeypatch):
-    asked = question_of(problem_of())
+    asked = fingerprint_of(problem_of())
     earlier = asked.to_dict()
     monkeypatch.setitem(versions.package_versions(), package, version)
     assert [text.split(" was ")[0] for text in asked.differences(earlier)] == [package] * refused
 
 
 def test_a_search_of_other_logic_is_refused_until_overwritten(tmp_path, monkeypatch):
-    store, asked = Store(tmp_path), question_of(problem_of())
+    store, asked = Store(tmp_path), fingerprint_of(problem_of())
     with monkeypatch.context() as patch:
-        patch.setattr(question, "SEARCH_VERSION", question.SEARCH_VERSION - 1)
-        with folder.claim(store, asked, overwrite=False) as first:
+        patch.setattr(run_fingerprint, "SEARCH_VERSION", run_fingerprint.SEARCH_VERSION - 1)
+        with folder.lock(store, asked, overwrite=False) as first:
             first.log.append({"kind": "note"})
     with (
         pytest.raises(InputError, match=r"older release.*Finish it with that release.*--overwrite"),
-        folder.claim(store, asked, overwrite=False),
+        folder.lock(store, asked, overwrite=False),
     ):
         pass
-    with folder.claim(store, asked, overwrite=True) as second:
+    with folder.lock(store, asked, overwrite=True) as second:
         assert second.id != first.id and second.history == []

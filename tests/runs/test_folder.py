@@ -11,11 +11,11 @@ import toys
 from ml4ray import InputError, RunError, fit_pipeline, load
 from ml4ray.refitting import refit
 from ml4ray.runs import folder, layout, lease
-from ml4ray.runs.fingerprint import Question
+from ml4ray.runs.fingerprint import Fingerprint
 from ml4ray.runs.log import LogWriter, read_log
 from ml4ray.runs.store import Store
 
-QUESTION = Question({"seed": 0}, {})
+FINGERPRINT = Fingerprint({"seed": 0}, {})
 
 
 @pytest.fixture(params=["local", "s3"])
@@ -26,14 +26,14 @@ def store(request, tmp_path):
 
 
 def test_two_live_runs_cannot_share_a_folder(store):
-    with folder.claim(store, QUESTION, overwrite=False) as first:
+    with folder.lock(store, FINGERPRINT, overwrite=False) as first:
         with (
             pytest.raises(InputError, match="in use by a live run"),
-            folder.claim(store, QUESTION, overwrite=True),
+            folder.lock(store, FINGERPRINT, overwrite=True),
         ):
             pass
         assert lease.is_held(store)
-    with folder.claim(store, QUESTION, overwrite=False) as second:
+    with folder.lock(store, FINGERPRINT, overwrite=False) as second:
         assert second.id == first.id
 
 
@@ -49,12 +49,12 @@ def test_a_lease_on_another_machine_is_honoured_until_it_expires(store, monkeypa
     expires = time.time() + 1
     holder = {"host": "far", "machine": "far", "pid": 1, "born": 0, "expires": expires}
     store.write_json("lease/0123abcd.json", holder)
-    with folder.claim(store, QUESTION, overwrite=False) as claim:
+    with folder.lock(store, FINGERPRINT, overwrite=False) as locked:
         assert time.time() >= expires
         store.remove_all(lease.lease_files(store))  # as a rival would, had this run stalled
-        toys.until(lambda: claim.lease.lost)
+        toys.until(lambda: locked.lease.lost)
         with pytest.raises(RunError, match="took over"):
-            claim.publish(Path())
+            locked.publish(Path())
 
 
 def test_a_users_own_lease_folder_is_not_taken_for_ours(store):

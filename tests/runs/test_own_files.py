@@ -15,7 +15,7 @@ from ml4ray import InputError, RunError, fit_pipeline, load
 from ml4ray.host.scratch import Scratch
 from ml4ray.refitting import refit
 from ml4ray.runs import folder, layout
-from ml4ray.runs.fingerprint import Question
+from ml4ray.runs.fingerprint import Fingerprint
 from ml4ray.runs.store import Store
 
 OLD = ("leaderboard.csv", "rules.csv", "predictor/models/Old/model.pkl")
@@ -31,15 +31,15 @@ def publish(path, names, seed):
     """Publish files that hold their seed, in place of a fitted model's."""
     store = folder.open_for_writing(path)
     with (
-        folder.claim(store, Question({"seed": seed}, {}), overwrite=True) as claim,
+        folder.lock(store, Fingerprint({"seed": seed}, {}), overwrite=True) as locked,
         tempfile.TemporaryDirectory() as bundle,
     ):
-        claim.log.append({"kind": "note"})
+        locked.log.append({"kind": "note"})
         for name in names:
             Store(bundle).write(name, b"%d" % seed)
-        folder.write_record(Path(bundle), {"format_version": layout.FORMAT, "id": claim.id})
-        claim.publish(Path(bundle))
-    return claim.id
+        folder.write_record(Path(bundle), {"format_version": layout.FORMAT, "id": locked.id})
+        locked.publish(Path(bundle))
+    return locked.id
 
 
 def put(store, names):

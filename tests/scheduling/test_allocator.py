@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ml4ray.fits.records import Fit, FitKey
-from ml4ray.scheduling.allocator import Demand, Ledger, donations, fit_floor, search_deadline
+from ml4ray.fits.records import FitKey, FitRequest
+from ml4ray.scheduling.allocator import CoreAllocator, Demand, donations, fit_floor, search_deadline
 
 jobs = st.lists(st.tuples(st.floats(0.1, 5), st.integers(1, 2)), max_size=25)
 studies = st.dictionaries(st.sampled_from("abcd"), jobs, min_size=1)
@@ -21,22 +21,22 @@ def simulate(work, cpus, max_cpus=None, deadline=math.inf, forget_at=None):
 
     def declare(name):
         waiting = tuple(cores for _, cores in queues[name])
-        ledger.declare(name, Demand("", taken[name], returned[name], waiting, used[name], 1))
+        allocator.declare(name, Demand("", taken[name], returned[name], waiting, used[name], 1))
 
     def new_ledger():
-        return Ledger(lambda: now, deadline, max_cpus)
+        return CoreAllocator(lambda: now, deadline, max_cpus)
 
-    ledger = new_ledger()
+    allocator = new_ledger()
     for step in itertools.count():
         if step in (0, forget_at):
-            ledger = new_ledger()
+            allocator = new_ledger()
             for name in work:
-                ledger.declare(name, Demand("", taken[name], returned[name]))
-            ledger.resize(cpus)
+                allocator.declare(name, Demand("", taken[name], returned[name]))
+            allocator.resize(cpus)
         for name in work:
             declare(name)
         for name, queue in queues.items():
-            while queue and ledger.grant(name).cores - taken[name] >= queue[0][1]:
+            while queue and allocator.grant(name).cores - taken[name] >= queue[0][1]:
                 seconds, cores = queue.pop(0)
                 taken[name] += cores
                 ran.append((name, now, now + seconds, cores))
@@ -84,42 +84,42 @@ def test_hungry_studies_get_equal_slices_and_what_a_third_leaves(short, long):
 
 
 def test_a_cluster_with_no_cpus_is_shown_the_demand():
-    ledger = Ledger(lambda: 0)
-    ledger.declare("a", Demand(waiting=(1,) * 10))
-    assert ledger.grant("a").cores == 10
+    allocator = CoreAllocator(lambda: 0)
+    allocator.declare("a", Demand(waiting=(1,) * 10))
+    assert allocator.grant("a").cores == 10
 
 
 @pytest.mark.parametrize(("cpus", "threads"), [(2, 1), (12, 2), (23, 2), (24, 4), (256, 8)])
 def test_idle_cores_become_threads(cpus, threads):
-    ledger = Ledger(lambda: 0)
-    ledger.resize(cpus)
-    ledger.declare("a", Demand(open_work=40))
-    ledger.declare("b", Demand(open_work=20))
-    fit = Fit("b", FitKey("confirm", 0, 0), {}, {}, useful_threads=8, work=10)
-    assert ledger.grant("b").threads(fit, 20) == threads
+    allocator = CoreAllocator(lambda: 0)
+    allocator.resize(cpus)
+    allocator.declare("a", Demand(open_work=40))
+    allocator.declare("b", Demand(open_work=20))
+    fit = FitRequest("b", FitKey("confirm", 0, 0), {}, {}, useful_threads=8, work=10)
+    assert allocator.grant("b").threads(fit, 20) == threads
 
 
 @pytest.mark.parametrize(("now", "slow_cores"), [(49, 9), (51, 2)])
 def test_a_staged_study_goes_first_only_while_no_slice_can_be_used_up(now, slow_cores):
     clock = [0]
-    ledger = Ledger(lambda: clock[0], deadline=150, max_cpus=10)
+    allocator = CoreAllocator(lambda: clock[0], deadline=150, max_cpus=10)
     clock[0] = now
-    ledger.resize(10)
-    ledger.declare("hog", Demand(taken=10))
+    allocator.resize(10)
+    allocator.declare("hog", Demand(taken=10))
     for name, typical in (("quick", 1), ("slow", 4)):
-        ledger.declare(name, Demand(waiting=(1,) * 20, typical=typical, staged=name == "slow"))
-    ledger.declare("hog", Demand(taken=10, returned=10))
-    assert (ledger.held("slow"), ledger.held("quick")) == (slow_cores, 10 - slow_cores)
+        allocator.declare(name, Demand(waiting=(1,) * 20, typical=typical, staged=name == "slow"))
+    allocator.declare("hog", Demand(taken=10, returned=10))
+    assert (allocator.held("slow"), allocator.held("quick")) == (slow_cores, 10 - slow_cores)
 
 
 def test_the_search_closes_in_time_for_its_finalists():
     now = 0
-    ledger = Ledger(lambda: now, deadline=100)
-    ledger.resize(2)
-    ledger.declare("a", Demand(closing=(10, 10, 10, 10)))
+    allocator = CoreAllocator(lambda: now, deadline=100)
+    allocator.resize(2)
+    allocator.declare("a", Demand(closing=(10, 10, 10, 10)))
     phases = []
     for now in (70, 75, 100):  # noqa: B007
-        phases.append(ledger.phase)
+        phases.append(allocator.phase)
     assert phases == ["open", "closing", "over"]
 
 

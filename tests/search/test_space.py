@@ -3,9 +3,9 @@ import pytest
 
 from ml4ray import InputError
 from ml4ray.config.specs import load_spec, spec_names
-from ml4ray.fits.records import Result, Score
+from ml4ray.fits.records import FitResult, Score
 from ml4ray.search.screening import Screens
-from ml4ray.search.space import Facts, Space
+from ml4ray.search.space import DataFacts, Space
 from ml4ray.search.study import Trial
 
 SEARCHABLE = [name for name in spec_names() if load_spec(name).has_space]
@@ -13,7 +13,7 @@ SEARCHABLE = [name for name in spec_names() if load_spec(name).has_space]
 
 def space(name, changes=None, capped=False, **facts):
     facts = {"task": "binary", "rows": 1000, "columns": 10, "class_ratio": 4} | facts
-    return Space(load_spec(name, changes), Facts(**facts), capped)
+    return Space(load_spec(name, changes), DataFacts(**facts), capped)
 
 
 def sample(space, count=40):
@@ -125,7 +125,7 @@ def test_a_fixed_value_holds_in_the_defaults_the_screens_and_the_finalist(name, 
     own.check()
     screens, fits = Screens(own), [own.defaults()]
     for params, draws in sample(screens.cheap_space, 5):
-        result = Result(name, None, draws, Score("ok", 1, {"rounds": 50}))
+        result = FitResult(name, None, draws, Score("ok", 1, {"rounds": 50}))
         fits += [params, own.replay(screens.full_draws(Trial(0, draws, params, results=[result])))]
         assert parameter not in draws
     assert {params[parameter] for params in fits} == {value}

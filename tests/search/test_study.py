@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from toys import drive, essence, plan, toy_score
 
 from ml4ray import RunError
-from ml4ray.fits.records import Result, Score
+from ml4ray.fits.records import FitResult, Score
 
 PLAIN = {"accelerate": False, "patience_trials": None}
 
@@ -41,7 +41,7 @@ def test_the_order_of_results_changes_nothing(seed, folds, accelerate, pruner):
 def test_a_resumed_study_equals_an_uninterrupted_one_and_repeats_no_fit(stop_after, options):
     roster = plan(patience_trials=None, **options)
     history = drive(roster.build(), seed=1, most=stop_after)
-    resumed = roster.build(Result.from_dict(result.to_dict()) for result in history)
+    resumed = roster.build(FitResult.from_dict(result.to_dict()) for result in history)
     rest = drive(resumed)
     assert essence(resumed.outcome()) == essence(outcome_of(roster))
     assert not {result.key for result in history} & {result.key for result in rest}
@@ -92,7 +92,7 @@ def test_at_the_deadline_a_trial_that_waits_for_its_rivals_counts():
     fits = [fit for fit in study.wanted() if fit.key[:2] == ("trial", 4)]
     assert [fit.speculative for fit in fits] == [False, True, True]
     for fit in fits:
-        study.record(Result(fit.study, fit.key, fit.draws, by_number(fit)))
+        study.record(FitResult(fit.study, fit.key, fit.draws, by_number(fit)))
     assert not study.told
     study.close()
     assert study.outcome().winner.trial == 4
@@ -113,7 +113,7 @@ def test_rechecks_on_more_rows_choose_the_finalist(options, folds):
     drive(study, lambda fit: fits.append(fit) or lucky_first(fit))
     rechecks = [fit for fit in fits if fit.key.stage == "recheck"]
     assert {fit.key[1:] for fit in rechecks} == {(n, k) for n in range(4) for k in folds}
-    assert {fit.terms.rows for fit in rechecks} == {roster.space.facts.rows}
+    assert {fit.limits.rows for fit in rechecks} == {roster.space.facts.rows}
     assert study.outcome().winner.trial == 2 and not study.outcome().stopped_by_budget
 
 
@@ -178,7 +178,7 @@ def test_a_screen_never_wins_and_the_winner_ships_what_was_fitted():
 
     outcome = outcome_of(plan(rows=200_000), score)
     confirmed = fits["confirm", outcome.winner.trial, 0]
-    assert confirmed.terms is None and fits["trial", 0, 0].terms.rows < 200_000
+    assert confirmed.limits is None and fits["trial", 0, 0].limits.rows < 200_000
     assert outcome.winner.params == confirmed.params and outcome.winner.value < 0
 
 
@@ -197,7 +197,7 @@ def test_short_of_time_on_a_large_table_the_screens_come_before_any_full_fit():
 def test_at_the_deadline_a_trial_behind_a_gap_may_win():
     study = plan(**PLAIN).build()
     fit = list(study.wanted())[5]
-    study.record(Result(fit.study, fit.key, fit.draws, Score("ok", 1.0)))
+    study.record(FitResult(fit.study, fit.key, fit.draws, Score("ok", 1.0)))
     study.close()
     assert study.outcome().winner.trial == fit.key.trial and study.outcome().stopped_by_budget
 
@@ -206,7 +206,7 @@ def test_a_cut_fit_is_rerun_and_wins_only_if_nothing_finished():
     def after(*scores):
         study = plan(**PLAIN).build()
         for fit, score in zip(list(study.wanted())[1:], scores, strict=False):
-            study.record(Result(fit.study, fit.key, fit.draws, score))
+            study.record(FitResult(fit.study, fit.key, fit.draws, score))
         assert study.wants(("trial", 0, 0))
         study.close()
         return study.outcome().winner.value
