@@ -1,14 +1,18 @@
-"""The real studies and ledger on a fake clock, with the fit times of a real search."""
+"""The real studies, dispatchers and allocator on a fake clock, with the fit times of a real search."""
 
 import heapq
 import itertools
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median
 
 from ml4ray.fits.records import FitResult, Score
-from ml4ray.scheduling.allocator import CoreAllocator, Demand
+from ml4ray.scheduling.allocator import CoreAllocator
+from ml4ray.scheduling.capacity import Capacity
+from ml4ray.scheduling.dispatcher import Dispatcher
+
+EXCHANGES = 8  # at most, between the budget and the studies, before the clock moves on
 
 
 @dataclass
@@ -51,39 +55,31 @@ def simulate(plans, recording, cores):
     now, order, running, peak = 0.0, itertools.count(), [], 0
     allocator = CoreAllocator(lambda: now, max_cpus=cores)
     allocator.resize(cores)
+    capacity = Capacity({"node": (cores, math.inf)})
     studies = {plan.name: plan.build() for plan in plans}
-    demands = {name: Demand(staged=study.staged) for name, study in studies.items()}
-    fits = dict.fromkeys(studies, 0)
+    dispatchers = {name: Dispatcher(study, lambda: now) for name, study in studies.items()}
 
-    def change(name, **more):
-        sums = {key: getattr(demands[name], key) + value for key, value in more.items()}
-        demands[name] = replace(demands[name], **sums)
+    def step(name):
+        """Do what a study's actor does on each answer of the budget, and say if it got cores."""
+        dispatcher, before = dispatchers[name], dispatchers[name].grant.cores
+        for batch in dispatcher.dispatch():
+            times = [recording.seconds(name, fit.key, fit.threads) for fit in batch]
+            heapq.heappush(running, (now + sum(times), next(order), times, batch))
+        allocator.declare(name, dispatcher.demand())
+        dispatcher.accept(allocator.grant(name), capacity)
+        return dispatcher.grant.cores > before
 
-    def declare(name):
-        flying = {fit.key: fit for *_, fit in running if fit.study == name}
-        waiting = [fit for fit in studies[name].wanted() if fit.key not in flying]
-        work, grant = sum(fit.work for fit in (*waiting, *flying.values())), allocator.grant(name)
-        waiting = [replace(fit, threads=min(cores, grant.threads(fit, work))) for fit in waiting]
-        demand = replace(demands[name], typical=demands[name].used / max(1, fits[name]))
-        threads = tuple(fit.threads for fit in waiting)
-        allocator.declare(name, replace(demand, waiting=threads, open_work=work))
-        return waiting
-
-    for name, study in studies.items():
-        allocator.declare(name, Demand(open_work=sum(fit.work for fit in study.wanted())))
     while not all(study.finished for study in studies.values()):
-        for name in [*studies] * 2:
-            for fit in declare(name):
-                if allocator.grant(name).cores - demands[name].taken < fit.threads:
-                    break
-                seconds = recording.seconds(name, fit.key, fit.threads)
-                heapq.heappush(running, (now + seconds, next(order), seconds, fit))
-                change(name, taken=fit.threads)
-            spare = allocator.grant(name).cores - demands[name].taken
-            change(name, taken=spare, returned=spare)
-        peak = max(peak, sum(fit.threads for *_, fit in running))
-        now, _, seconds, fit = heapq.heappop(running)
-        studies[fit.study].record(FitResult(fit.study, fit.key, fit.draws, recording.score(fit)))
-        change(fit.study, returned=fit.threads, used=seconds * fit.threads)
-        fits[fit.study] += 1
+        quiet_rounds = 0
+        for _ in range(EXCHANGES):
+            quiet_rounds = 0 if sum(map(step, studies)) else quiet_rounds + 1
+            if quiet_rounds == 2:
+                break
+        peak = max(peak, sum(batch[0].threads for *_, batch in running))
+        now, _, times, batch = heapq.heappop(running)
+        results = [
+            FitResult(fit.study, fit.key, fit.draws, recording.score(fit), 0, seconds, fit.threads)
+            for fit, seconds in zip(batch, times, strict=True)
+        ]
+        dispatchers[batch[0].study].finish(batch, results)
     return now, peak

@@ -36,3 +36,8 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     quoted = [repr(str(name)) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def described(error: BaseException, most: int = 500) -> str:
+    """Return another library's error as one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:most]}"

@@ -1,30 +1,20 @@
-"""A run's stages, in order."""
+"""The two ways to make a run: fitting a table, and refitting an earlier run's winners."""
 
 import threading
 import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
-from ml4ray.automl import fingerprint, preparing
-from ml4ray.automl.problem import Problem
-from ml4ray.automl.search_report import search_warnings
-from ml4ray.automl.searching import search
+from ml4ray.automl.running import run_roster
 from ml4ray.config import Ml4Config
-from ml4ray.config.presets import is_recipe
+from ml4ray.config.presets import is_recipe, with_settings
 from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.events import Observer
-from ml4ray.fits.records import Winner
 from ml4ray.host.quiet import quiet
-from ml4ray.host.scratch import Scratch
-from ml4ray.runs import folder
-from ml4ray.runs.journal import Journal
-from ml4ray.runs.layout import COMMON_FILES
-from ml4ray.serving.run import Run
-
-_FILES = (*COMMON_FILES, "ensemble_composition.json", "report.html", "predictor/predictor.pkl")
+from ml4ray.runs.journal import RunOptions
+from ml4ray.runs.overlap import is_within
+from ml4ray.serving.run import RecipeRun, Run
 
 
 def fit_pipeline(
@@ -40,73 +30,78 @@ def fit_pipeline(
     cancel: threading.Event | None = None,
     winners: Mapping[str, dict[str, Any]] | None = None,
     started: float | None = None,
-) -> Any:
-    """Search, fit and evaluate a model for `label`, and write the run to `path`.
+) -> Run | RecipeRun:
+    """Search, fit and evaluate a model, and write it to a run folder.
+
+    Args:
+        data: The training table: a path, a URI, or a pandas, Arrow or Polars table.
+        label: The column to predict.
+        config: The settings, or a recipe. The default is the preset `tuned_ensemble`.
+        path: The run folder, which a repeated call continues. Without one, the run's files are
+            removed with the returned object.
+        test: Labelled rows that score the shipped model, and select nothing.
+        address: A Ray cluster. The default is the connected Ray, the job's, or an embedded one.
+        overwrite: Whether to replace another run in `path`.
+        on_event: Called with each `Event`.
+        cancel: Setting it ends the call.
+        winners: Hyperparameters by spec, for the specs that are not searched.
+        started: The `time.time()` from which the time limit counts.
+
+    Returns:
+        A `Run`, or a `RecipeRun` for a config with a `modeling` block.
+
+    Raises:
+        InputError: The table, the config or the folder cannot be used.
+        RunError: The cluster or the storage failed.
+        Cancelled: `cancel` was set.
 
     >>> run = fit_pipeline("train.csv", "y", Ml4Config.preset("tuned_ensemble"), "runs/a")
-
-    `data` and `test` are paths, URIs or tables. Calling again with the same question continues
-    the run in `path`. Without a path, the run's files go when the returned object does. Setting
-    `cancel` raises Cancelled. `winners` gives specs their hyperparameters where nothing is
-    searched, and `started` is the time.time() from which the time limit counts.
-
-    Returns a `Run`, or for a config with a `modeling` block a `RecipeRun`.
     """
-    started = started or time.time()
+    options = RunOptions(address, overwrite, on_event, cancel, started or time.time())
     if isinstance(config, Mapping) and is_recipe(config):
         if test is not None:
             raise InputError("A recipe's test rows come from its TrainTestSplitter step.")
         from ml4ray.recipes.running import run_recipe
 
         with quiet():
-            return run_recipe(
-                data, label, config, path, address, overwrite, started, on_event, cancel
-            )
+            return run_recipe(data, label, config, path, options)
     if not isinstance(config, Ml4Config):
         config = Ml4Config.from_dict(config or {})
-    config = config.model_copy(deep=True)
     with quiet():
-        store = folder.open_for_writing(path, reads=[data, test], writes=_FILES)
-        problem = Problem.of(data, label, config, test)
-        question = fingerprint.fingerprint_of(problem)
-        fingerprints = fingerprint.digests_of(problem, question, winners)
-        with folder.lock(store, question, overwrite=overwrite) as locked, Scratch() as bundle:
-            journal = Journal(locked, started, on_event, cancel)
-            if locked.has_published(fingerprints):
-                journal.note("This run had already finished. --overwrite would repeat it.")
-            else:
-                _run_stages(problem, fingerprints, winners or {}, journal, address, bundle)
-    return Run(store)
+        return run_roster(data, label, config.model_copy(deep=True), path, test, winners, options)
 
 
-def _run_stages(
-    problem: Problem,
-    fingerprints: Mapping[str, str],
-    given: Mapping[str, dict[str, Any]],
-    journal: Journal,
-    address: str | None,
-    bundle: Path,
-) -> None:
-    with ThreadPoolExecutor(1) as background:
-        with journal.stage("prepare"):
-            preparing.announce(problem, journal)
-            generated = background.submit(preparing.generate_features, problem)
-        searched = search(problem, generated, journal, address)
-        features = generated.result().features
-    preparing.report_unused(problem, features, journal)
-    trials = {spec.name: spec.trials(problem.config.hpo.num_trials) for spec in problem.searched}
-    for warning in search_warnings(searched.outcomes, trials):
-        journal.warn(warning)
-    winners = {
-        name: Winner(given.get(name) or space.defaults()) for name, space in problem.spaces.items()
+def refit(
+    run: Run | RecipeRun,
+    data: Any,
+    path: Location | None = None,
+    *,
+    settings: list[str] | None = None,
+    **options: Any,
+) -> Run | RecipeRun:
+    """Fit `run`'s winners on `data`, keeping its problem type and its positive class.
+
+    `settings` are KEY=VALUE changes to its config, and `options` are those of `fit_pipeline`.
+    """
+    if not isinstance(run, Run) or run.config.hpo.provider == "autogluon":
+        raise InputError("Only a roster that ml4ray tuned, or left untuned, has winners to refit.")
+    in_place = path is not None and is_within(path, run.path) and is_within(run.path, path)
+    if in_place and not options.get("overwrite"):
+        raise InputError(
+            f"{path} is the run that is being refitted. Choose another folder, or replace that "
+            "run with --overwrite."
+        )
+    values: dict[str, Any] = run.config.to_dict() | {
+        "problem_type": run.problem_type,
+        "positive_class": run.positive_class,
     }
-    winners |= {
-        name: outcome.winner for name, outcome in searched.outcomes.items() if outcome.winner
-    }
-
-    # These import AutoGluon, which the background thread has done by now.
-    from ml4ray.automl.fitting import fit_winners
-    from ml4ray.automl.publishing import publish
-
-    fitted = fit_winners(problem, generated.result(), winners, journal, bundle / "predictor")
-    publish(problem, searched, winners, fitted, fingerprints, journal, bundle)
+    values["hpo"]["provider"] = "none"
+    # Penalties count in the label's units, and a run of format 1 was tuned in the user's own.
+    values["engine"]["standardise_label"] = run.settings["engine"].get("standardise_label", False)
+    # A column must not turn from codes into numbers because this month's all look like numbers.
+    kinds = {column["name"]: column["kind"] for column in run.record["schema"]["columns"]}
+    values["data"]["categorical"] = [name for name, kind in kinds.items() if kind == "category"]
+    config = Ml4Config.from_dict(with_settings(values, settings or []))
+    if run.record["custom_metric"] and config.eval_metric == run.config.eval_metric:
+        config.eval_metric = run.predictor.eval_metric
+    return fit_pipeline(data, run.label, config, path, winners=run.winners, **options)

@@ -138,7 +138,7 @@ def csv(tmp_path):
 def no_idle_actors_afterwards():
     """SearchCV keeps its actors for the next search, and other tests count actors."""
     yield
-    idle_actors = getattr(sys.modules.get("ml4ray.estimators.execution"), "_idle_actors", {})
+    idle_actors = getattr(sys.modules.get("ml4ray.distributed.running"), "_idle_actors", {})
     while idle_actors:
         for actor in idle_actors.popitem()[1].values():
             sys.modules["ray"].kill(actor)

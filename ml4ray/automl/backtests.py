@@ -6,8 +6,7 @@ under a trend or a season, and hurts where periods differ by luck.
 
 import math
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 
 import lightgbm as lgb
@@ -18,7 +17,7 @@ from autogluon.tabular.models.lgb.hyperparameters.parameters import get_lgb_obje
 from ml4ray.config.schema import Split
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.features.generator import TableFeatures
-from ml4ray.features.time_like import DRIFT, SEASON, UNCOVERED, time_like
+from ml4ray.features.time_like import DRIFT, SEASON, UNCOVERED, TimeChoice, time_like
 from ml4ray.features.units import Units
 from ml4ray.models.glm import Glm
 from ml4ray.scoring.objective import Objective
@@ -45,20 +44,17 @@ _BOOSTER = {
 }
 
 
-@dataclass(frozen=True)
-class TimeChoice:
-    """The features that models do not get, and how the backtests scored without them."""
-
-    hidden: Sequence[str] = ()  # until the holdout is scored; chosen on the tuning rows alone
-    hidden_in_refit: Sequence[str] = ()  # chosen on all rows
-    values: list[float] = field(default_factory=list)  # the metric at each origin, in time order
-
-
 def choose_time_features(
-    dataset: Dataset, features: TableFeatures, objective: Objective, split: Split, *, linear: bool
+    dataset: Dataset,
+    tuning: np.ndarray,
+    features: TableFeatures,
+    objective: Objective,
+    split: Split,
+    *,
+    linear: bool,
 ) -> TimeChoice:
     """Apply `split.time_features`. A `linear` roster, which extends a trend, is tested as such."""
-    backtests = _Backtests(dataset, features, objective, str(split.time_column), linear)
+    backtests = _Backtests(dataset, tuning, features, objective, str(split.time_column), linear)
     rules = {"backtest": backtests.best, "drop": backtests.dropped, "keep": lambda _: frozenset()}
     hidden, in_refit = map(rules[split.time_features], (backtests.tuning_rows, len(backtests.rows)))
     return TimeChoice(sorted(hidden), sorted(in_refit), backtests.values(hidden))
@@ -70,6 +66,7 @@ class _Backtests:
     def __init__(
         self,
         dataset: Dataset,
+        tuning_rows: np.ndarray,
         features: TableFeatures,
         objective: Objective,
         time_column: str,
@@ -77,7 +74,7 @@ class _Backtests:
     ) -> None:
         self._target, self._objective, self._linear = dataset.target, objective, linear
         self._time_column, self._units = time_column, Units(features=features.units)
-        times = dataset.policy.times
+        times = dataset.times
         assert times is not None
         trees = len(self._target.classes) if self._target.task == "multiclass" else 1
         count = min(MAX_ROWS, max(1000, MAX_CELLS // (len(features.features_out) * trees)))
@@ -85,7 +82,7 @@ class _Backtests:
         sample = sample[np.argsort(times[sample], kind="stable")]
         rows, self._times = dataset.rows.take(sample), times[sample]
         self.rows = replace(rows, X=features.transform(rows.X))
-        self.tuning_rows = tuning = int((self._times <= times[dataset.tuning].max()).sum())
+        self.tuning_rows = tuning = int((self._times <= times[tuning_rows].max()).sum())
 
         origins = [*np.linspace(tuning / 2, tuning, TUNING_ORIGINS + 1), (tuning + len(sample)) / 2]
         starts = [int(origin) for origin in origins if origin < len(sample)]

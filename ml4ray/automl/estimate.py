@@ -8,7 +8,6 @@ from typing import Any
 import joblib
 import numpy as np
 
-from ml4ray.automl.leaks import suspected_leaks
 from ml4ray.automl.problem import Problem
 from ml4ray.automl.searching import fit_memory
 from ml4ray.config import Ml4Config
@@ -20,7 +19,7 @@ from ml4ray.host.quiet import quiet
 from ml4ray.models.fold_fitter import FoldFitter
 from ml4ray.models.stopping import halting_after
 from ml4ray.report.text import duration, table
-from ml4ray.scheduling.allocator import search_deadline
+from ml4ray.scheduling.deadlines import search_deadline
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.screening import SCREENS_PER_FULL_FIT, SHORTLIST
 from ml4ray.splits.policy import Fold
@@ -41,13 +40,15 @@ class StudyEstimate:
 
 @dataclass(frozen=True)
 class RunEstimate:
+    """What `ml4ray plan` prints."""
+
     problem: Problem
     studies: list[StudyEstimate]
     final_core_seconds: float
     warnings: list[str]
 
     def lines(self) -> list[str]:
-        dataset, config = self.problem.dataset, self.problem.config
+        dataset, plan, config = self.problem.dataset, self.problem.folds, self.problem.config
         X = dataset.rows.X
         columns = [
             (c.name, c.kind, f"{X[c.name].isna().mean():.0%}") for c in dataset.schema.columns
@@ -58,9 +59,9 @@ class RunEstimate:
             "",
         ]
         lines += [*table([("Column", "Type", "Missing"), *columns]), ""]
-        folds = ", ".join(f"{len(train):,}/{len(val):,}" for train, val in self.problem.folds)
+        folds = ", ".join(f"{len(train):,}/{len(val):,}" for train, val in plan.search)
         lines.append(
-            f"Splits are {dataset.policy.name}: {len(dataset.holdout):,} rows held out; "
+            f"Splits are {plan.policy.name}: {len(plan.holdout):,} rows held out; "
             f"training/validation rows {folds}; {config.engine.num_bag_folds or 'no'} bag folds."
         )
         cores = min(joblib.cpu_count(), config.execution.max_cpus or math.inf)
@@ -99,17 +100,13 @@ def estimate(data: Any, label: str | None, config: Ml4Config | None = None) -> R
     """Check a request as `fit_pipeline` would, and time one small fit of each spec."""
     with quiet():
         problem = Problem.of(data, label, config or Ml4Config())
-        fold_rows = len(problem.folds[0].train) if problem.folds else len(problem.dataset.tuning)
         per_row = _probe(problem)
+    folds, plan = problem.folds, problem.ensemble_plan
+    fold_rows = len(folds.search[0].train if folds.search else folds.tuning)
     full = {name: seconds * fold_rows for name, seconds in per_row.items()}
-    ensemble_plan = problem.ensemble_plan
-    final = ensemble_plan.fit_seconds(sum(full.values()), 1) + ensemble_plan.refit_seconds(
-        sum(full.values()), 1
-    )
+    final = plan.fit_seconds(sum(full.values()), 1) + plan.refit_seconds(sum(full.values()), 1)
     studies = [_study(roster, full[roster.name]) for roster in problem.plans()]
-    return RunEstimate(
-        problem, studies, final, [*problem.warnings(), *suspected_leaks(problem.dataset)]
-    )
+    return RunEstimate(problem, studies, final, problem.warnings())
 
 
 def _study(roster: RosterPlan, full_fit: float) -> StudyEstimate:
@@ -132,14 +129,14 @@ def _study(roster: RosterPlan, full_fit: float) -> StudyEstimate:
 def _probe(problem: Problem) -> dict[str, float]:
     """Return each spec's core-seconds per row of a full fit. Slow families get a booster's."""
     dataset = problem.dataset
-    sample = np.sort(np.random.default_rng(0).permutation(dataset.tuning)[:PROBE_ROWS])
+    sample = np.sort(np.random.default_rng(0).permutation(problem.folds.tuning)[:PROBE_ROWS])
     rows = dataset.rows.take(sample)
     features = TableFeatures(dataset.schema, readable=False)
     rows = replace(rows, X=features.fit_transform(rows.X))
     order = np.arange(len(rows))
     fold = Fold(order[order % 5 > 0], order[order % 5 == 0])
     specs = {spec.name: spec for spec in problem.specs}
-    evaluator = FoldFitter(
+    fitter = FoldFitter(
         rows,
         [fold],
         rows.take(order[:0]),
@@ -157,7 +154,7 @@ def _probe(problem: Problem) -> dict[str, float]:
         params = space.defaults() | (screening.cheap if screening else {})
         start = time.perf_counter()
         with halting_after(PROBE_SECONDS):
-            evaluator.fit(FitRequest(name, FitKey("trial", 0, 0), {}, params, Screen(len(rows))))
+            fitter.fit(FitRequest(name, FitKey("trial", 0, 0), {}, params, Screen(len(rows))))
         seconds = (time.perf_counter() - start) * (SCREENS_PER_FULL_FIT if screening else 1)
         costs[name] = seconds / len(fold.train)
     typical = max(costs.values(), default=2e-5 * len(dataset.schema.columns))

@@ -1,4 +1,4 @@
-"""What a roster run asks, and the digests that tell whether it has been answered.
+"""A roster run's fingerprint, and the digests that tell whether a command has been done already.
 
 A search's fingerprint covers the values that change its results, and nothing else. Settings are
 taken field by field, so that a later release may add a field, at its default, to a running search.
@@ -12,6 +12,7 @@ from ml4ray.automl.problem import Problem
 from ml4ray.config.section import Section
 from ml4ray.config.specs import Spec
 from ml4ray.host.versions import scoring_versions
+from ml4ray.internals.autogluon import function_of
 from ml4ray.runs.fingerprint import Fingerprint, digest, digest_arrays
 
 # A search may be continued with other values of these. The spaces and the splits are covered
@@ -43,14 +44,14 @@ class _Setting(NamedTuple):
 def fingerprint_of(problem: Problem) -> Fingerprint:
     """Return what must be the same, or larger, for a command to continue this problem's run."""
     config, dataset, scorer = problem.config, problem.dataset, problem.metric.scorer
-    rows = dataset.rows
+    rows, folds = dataset.rows, problem.folds
     fixed: dict[str, Any] = {
         "the data": digest_arrays(rows.X, rows.y, rows.weights),
-        "the splits": digest_arrays(dataset.holdout, *(fold.val for fold in problem.folds)),
+        "the splits": digest_arrays(folds.holdout, *(fold.val for fold in folds.search)),
         "label": dataset.target.name,
         "the classes or the positive class": digest(dataset.target.classes),
         "eval_metric": scorer.name,
-        "the metric's code": getattr(scorer._score_func, "source", None),
+        "the metric's code": getattr(function_of(scorer), "source", None),
         "the metric's input": type(scorer).__name__,
         "execution.seed": config.execution.seed,
         "roster.models": sorted(spec.name for spec in problem.specs),
@@ -79,7 +80,7 @@ def fingerprint_of(problem: Problem) -> Fingerprint:
 def digests_of(
     problem: Problem, fingerprint: Fingerprint, winners: Mapping[str, dict[str, Any]] | None
 ) -> dict[str, str]:
-    """`request` covers all that the published run depends on: with it equal, nothing is to do."""
+    """Return the digests that run.json keeps. With an equal `request`, nothing is left to do."""
     settings = problem.config.to_dict()
     for key in _RESOURCE_KEYS:
         del settings["execution"][key]

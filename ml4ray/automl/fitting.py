@@ -23,9 +23,10 @@ from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.errors import listed
 from ml4ray.fits.records import Winner
 from ml4ray.host.scratch import Scratch
+from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.models.stopping import HALTED
 from ml4ray.runs.journal import Journal
-from ml4ray.scheduling.allocator import wrap_up_reserve
+from ml4ray.scheduling.deadlines import wrap_up_reserve
 from ml4ray.scoring.scored import Scored
 
 MIN_FIT_SECONDS = 3
@@ -38,6 +39,8 @@ IMPORTANCE_SHARE = 0.02  # of the run so far
 
 @dataclass(frozen=True)
 class Fitted:
+    """The predictor that ships, and what was measured of it."""
+
     predictor: TabularPredictor
     evaluation: evaluation.Evaluation
     importance: dict[str, float]
@@ -52,6 +55,7 @@ def fit_winners(
     journal: Journal,
     path: Path,
 ) -> Fitted:
+    """Fit the winners into the folder `path`, score them on the holdout, and refit on all rows."""
     over = threading.Event()
     token = HALTED.set(lambda: over.is_set() or journal.cancelled())
     try:
@@ -73,7 +77,9 @@ def _fit_winners(
     config, dataset = problem.config, problem.dataset
     choice = generated.time_choice
     cores = min(joblib.cpu_count(), config.execution.max_cpus or math.inf)
-    final = FinalFit(dataset, generated.features, problem.objective, config, int(cores), choice)
+    final = FinalFit(
+        dataset, problem.folds, generated.features, problem.objective, config, int(cores), choice
+    )
     limit = config.engine.time_limit
     end = math.inf
     if limit:
@@ -90,7 +96,9 @@ def _fit_winners(
         if fastest:
             evaluation.choose_fast_enough(predictor, dataset.rows.X, fastest, refit=refit)
         for_cut = partial(_rows_for_cut, problem, final, winners, predictor, end - journal.seconds)
-        evaluated = evaluation.evaluate(predictor, dataset, problem.metric, config.engine, for_cut)
+        evaluated = evaluation.evaluate(
+            predictor, dataset, problem.folds, problem.metric, config.engine, for_cut
+        )
         if not evaluated.beats_constant:
             journal.warn("On held-out rows, the model does not beat a constant by more than noise.")
         allowed = min(IMPORTANCE_SHARE * journal.seconds, end - journal.seconds)
@@ -143,14 +151,11 @@ def _rows_for_cut(
     """
     dataset, best = problem.dataset, predictor.model_best
     scored = evaluation.validated(predictor, dataset, problem.metric)[best]
-    cost = (CUT_FOLDS + 2) * predictor._trainer.get_model_attribute_full(best, "fit_time")
-    if (
-        predictor._trainer.bagged_mode
-        or np.bincount(scored.rows.y).min() >= CUT_ROWS
-        or cost > seconds
-    ):
+    inside = PredictorInternals(predictor)
+    cost = (CUT_FOLDS + 2) * sum(map(inside.fit_seconds, inside.members()))
+    if inside.bag_folds or np.bincount(scored.rows.y).min() >= CUT_ROWS or cost > seconds:
         return scored
-    used = {_title(name) for name in predictor._trainer.get_minimum_model_set(best)}
+    used = set(map(_title, inside.members()))
     members = [(spec, winners[spec.name].params) for spec in problem.specs if spec.title in used]
     with Scratch() as folder:
         bag = final.fit(members, EnsemblePlan(CUT_FOLDS, 0, False), None, folder / "predictor")
@@ -181,7 +186,7 @@ def _fit(
         costs = [winner.core_seconds for winner in winners.values()]
         one_of_each = sum(cost or 0 for cost in costs)
         ensemble_plan = wanted.within(
-            seconds, one_of_each, final.cores, must_bag=not len(problem.dataset.holdout)
+            seconds, one_of_each, final.cores, must_bag=not len(problem.folds.holdout)
         )
         reserve = ensemble_plan.refit_seconds(one_of_each, final.cores)
         seconds -= max(

@@ -4,23 +4,23 @@ import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ml4ray.automl.leaks import suspected_leaks
 from ml4ray.automl.problem import Problem
-from ml4ray.errors import listed
-from ml4ray.runs.folder import in_ray_job
+from ml4ray.features.time_like import TimeChoice
+from ml4ray.host.jobs import in_ray_job
 from ml4ray.runs.journal import Journal
 
 if TYPE_CHECKING:
-    from ml4ray.automl.backtests import TimeChoice
     from ml4ray.features.generator import TableFeatures
+    from ml4ray.models.fold_fitter import FoldFitter
 
 HOLDOUT_SAMPLE_ROWS = 10_000
 
 
 def announce(problem: Problem, journal: Journal) -> None:
+    """Pass on what was inferred from the table, and what is doubtful about it."""
     for note in problem.notes():
         journal.note(note)
-    for warning in (*problem.warnings(), *suspected_leaks(problem.dataset)):
+    for warning in problem.warnings():
         journal.warn(warning)
     if in_ray_job() and journal.folder.store.local:
         journal.note(
@@ -31,64 +31,44 @@ def announce(problem: Problem, journal: Journal) -> None:
 
 @dataclass
 class Generated:
+    """The fitted features, and what is laid out with them for the search."""
+
     features: "TableFeatures"
-    time_choice: "TimeChoice"
-    evaluator: "FoldFitter | None"  # if there is a search, until it is in the object store
+    time_choice: TimeChoice
+    fitter: "FoldFitter | None"  # if there is a search, until it is in the object store
 
 
 def generate_features(problem: Problem) -> Generated:
     """Fit the generator on the tuning rows, and lay those out for the trials."""
     # Importing AutoGluon here, in the background, overlaps the start of Ray.
-    from ml4ray.automl.backtests import TimeChoice, choose_time_features
+    from ml4ray.automl.backtests import choose_time_features
     from ml4ray.features.generator import TableFeatures, blanked
     from ml4ray.models.fold_fitter import FoldFitter, arrange
 
-    dataset = problem.dataset
+    dataset, plan, objective = problem.dataset, problem.folds, problem.objective
     features = TableFeatures(dataset.schema, readable=any(spec.glass_box for spec in problem.specs))
-    order, folds = arrange(dataset.tuning, problem.folds + problem.recheck_folds)
+    order, folds = arrange(plan.tuning, plan.search + problem.recheck_folds)
     rows = dataset.rows.take(order)
     rows = replace(rows, X=features.fit_transform(rows.X))
-    specs = {spec.name: spec for spec in problem.searched}
     linear = [getattr(spec.model_class(), "linear", False) for spec in problem.specs]
     choice = TimeChoice()
-    if dataset.policy.name == "temporal":
-        split = problem.config.split
+    if plan.temporal:
         choice = choose_time_features(
-            dataset, features, problem.objective, split, linear=all(linear)
+            dataset, plan.tuning, features, objective, problem.config.split, linear=all(linear)
         )
-    if not specs:
+    if not problem.searched:
         return Generated(features, choice, None)
-    rows = replace(rows, X=blanked(rows.X, choice.hidden))
-    holdout_sample = dataset.rows.take(
-        dataset.holdout[:: max(1, math.ceil(len(dataset.holdout) / HOLDOUT_SAMPLE_ROWS))]
+    step = max(1, math.ceil(len(plan.holdout) / HOLDOUT_SAMPLE_ROWS))
+    sample = dataset.rows.take(plan.holdout[::step])
+    fitter = FoldFitter(
+        rows=replace(rows, X=blanked(rows.X, choice.hidden)),
+        folds=folds[: len(plan.search)],
+        recheck_folds=folds[len(plan.search) :],
+        holdout_sample=replace(sample, X=features.transform(sample.X)) if len(sample) else sample,
+        metadata=features.feature_metadata,
+        target=dataset.target,
+        objective=objective,
+        specs={spec.name: spec for spec in problem.searched},
+        seed=problem.config.execution.seed,
     )
-    holdout_sample = (
-        replace(holdout_sample, X=features.transform(holdout_sample.X))
-        if len(holdout_sample)
-        else holdout_sample
-    )
-    seed = problem.config.execution.seed
-    return Generated(
-        features,
-        choice,
-        FoldFitter(
-            rows,
-            folds[: len(problem.folds)],
-            holdout_sample,
-            features.feature_metadata,
-            dataset.target,
-            problem.objective,
-            specs,
-            seed,
-            folds[len(problem.folds) :],
-        ),
-    )
-
-
-def report_unused(problem: Problem, features: "TableFeatures", journal: Journal) -> None:
-    if unused := [
-        name for name in problem.dataset.schema.names if name not in features.features_in
-    ]:
-        journal.note(
-            f"Dropped, as they repeat another column or hardly vary: {listed(unused, 50)}."
-        )
+    return Generated(features, choice, fitter)

@@ -1,4 +1,4 @@
-"""A checked request: everything that can be refused has been, and nothing has been written."""
+"""A roster run's request, checked before anything is written."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -11,16 +11,18 @@ from ml4ray.config import Ml4Config
 from ml4ray.config.rules import check_settings, check_task
 from ml4ray.config.specs import Spec, roster
 from ml4ray.data.dataset import Dataset, Rows, load_dataset, load_test
+from ml4ray.data.leaks import suspected_leaks
 from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.errors import InputError
 from ml4ray.features.units import Unit
 from ml4ray.models.parameters import check_spec
-from ml4ray.scheduling.allocator import search_deadline
+from ml4ray.scheduling.deadlines import search_deadline
 from ml4ray.scoring.metrics import PROPER, RANKING, Metric, resolve_metric
 from ml4ray.scoring.objective import Objective, distribution, has_log_link, names_its_loss
 from ml4ray.search.roster import RosterPlan
-from ml4ray.search.screening import RECHECK_FOLDS, Screens
+from ml4ray.search.screening import Screens
 from ml4ray.search.space import DataFacts, Space
+from ml4ray.splits.plan import FoldPlan
 from ml4ray.splits.policy import Fold
 
 MIN_SEARCH_ROWS = 100
@@ -28,53 +30,43 @@ MIN_SEARCH_ROWS = 100
 
 @dataclass(frozen=True)
 class Problem:
+    """What a roster run is asked to do, with its table read and split."""
+
     config: Ml4Config
     specs: list[Spec]
     dataset: Dataset
+    folds: FoldPlan
     metric: Metric
     test: Rows | None
     sources: tuple[Any, Any]  # of the data and the test rows
 
     @classmethod
     def of(cls, data: Any, label: str | None, config: Ml4Config, test: Any = None) -> "Problem":
+        """Read and check a request. Raises InputError for all that can be refused early."""
         if label is None:
             raise InputError("Name the column to predict, with --label.")
         specs = roster(config)
         check_settings(config, specs)
         dataset = load_dataset(data, label, config)
+        folds = FoldPlan.of(dataset, config)
         rows, task = dataset.rows, dataset.target.task
         check_task(config, specs, task)
         metric = resolve_metric(config, task, rows.y, weighted=rows.weights is not None)
-        problem = cls(
-            config,
-            specs,
-            dataset,
-            metric,
-            None
-            if test is None
-            else load_test(
-                test, dataset.target, dataset.schema, config.data, config.engine.sample_weight
-            ),
-            (data, test),
-        )
+        weights = config.engine.sample_weight
+        labelled = dataset.target, dataset.schema, config.data, weights
+        test_rows = None if test is None else load_test(test, *labelled)
+        problem = cls(config, specs, dataset, folds, metric, test_rows, (data, test))
         for space in problem.spaces.values():
             check_spec(space.spec, task)
             space.check()
         return problem
 
     @cached_property
-    def folds(self) -> list[Fold]:
-        return self.dataset.policy.folds(self.dataset.tuning, self.config.hpo.cv_folds)
-
-    @cached_property
     def recheck_folds(self) -> list[Fold]:
         """Other validation rows for a small table, where a single slice mostly ranks by luck."""
         screens = [Screens(self.spaces[spec.name]) for spec in self.searched if spec.screening]
         small = self.config.hpo.accelerate and screens and not screens[0].sampled
-        if not small or len(self.folds) != 1:
-            return []
-        folds = self.dataset.policy.folds(self.dataset.tuning, RECHECK_FOLDS)
-        return sorted(folds, key=lambda fold: np.isin(fold.val, self.folds[0].val).mean())[:-1]
+        return self.folds.recheck if small else []
 
     @cached_property
     def spaces(self) -> dict[str, Space]:
@@ -90,7 +82,7 @@ class Problem:
             return Objective(self.metric, Unit(floor=self.metric.floor))
         keep_zero = any(has_log_link(spec, self._distribution) for spec in self.specs)
         return Objective.standardised(
-            self.metric, dataset.rows.y[dataset.tuning], keep_zero=keep_zero
+            self.metric, dataset.rows.y[self.folds.tuning], keep_zero=keep_zero
         )
 
     @cached_property
@@ -102,25 +94,26 @@ class Problem:
         """Why ml4ray's search, if it was asked for, cannot run."""
         if self.config.hpo.provider != "ml4_optuna":
             return None
-        if (rows := len(self.dataset.tuning)) < MIN_SEARCH_ROWS:
+        if (rows := len(self.folds.tuning)) < MIN_SEARCH_ROWS:
             return f"{rows} training rows are too few to rank trials; it takes {MIN_SEARCH_ROWS}"
-        if not self.folds:
+        if not self.folds.search:
             return "no tuning folds could be carved"
         return None if any(spec.has_space for spec in self.specs) else "no spec has a search space"
 
     @property
     def searched(self) -> list[Spec]:
+        """The specs that get a study."""
         runs = self.config.hpo.provider == "ml4_optuna" and not self.refusal
         return [spec for spec in self.specs if runs and spec.has_space]
 
     def plans(self) -> list[RosterPlan]:
-        temporal = self.dataset.policy.name == "temporal"
+        """Return what the actors build their studies from."""
         return [
             RosterPlan(
                 self.spaces[spec.name],
                 self.config.hpo,
-                len(self.folds),
-                temporal,
+                len(self.folds.search),
+                self.folds.temporal,
                 self.metric.optimum,
                 spec.model_class().threaded,
                 len(self.recheck_folds),
@@ -131,22 +124,21 @@ class Problem:
 
     @property
     def ensemble_plan(self) -> EnsemblePlan:
-        engine, temporal = self.config.engine, self.dataset.policy.name == "temporal"
+        engine, temporal = self.config.engine, self.folds.temporal
         return EnsemblePlan(
             engine.num_bag_folds, 0 if temporal else engine.num_stack_levels, engine.refit_full
         )
 
     def notes(self) -> list[str]:
-        notes = list(self.dataset.notes)
-        if self.dataset.policy.name == "temporal":
+        notes = [*self.dataset.notes, *self.folds.notes]
+        if self.folds.temporal:
             notes.append(
                 "Splits are forward-only in time and nothing is stacked: the earliest rows are "
                 "never validated on, so they have no out-of-fold predictions to stack."
             )
-        if self.searched and len(self.folds) < self.config.hpo.cv_folds:
-            notes.append(
-                f"The data allows {len(self.folds)} of the {self.config.hpo.cv_folds} tuning folds."
-            )
+        found, wanted = len(self.folds.search), self.config.hpo.cv_folds
+        if self.searched and found < wanted:
+            notes.append(f"The data allows {found} of the {wanted} tuning folds.")
         return notes
 
     def warnings(self) -> list[str]:
@@ -158,15 +150,18 @@ class Problem:
                 f"{self.metric.name} only ranks, so it cannot see the search shrink every "
                 "coefficient towards 0. Tune a glm or a scorecard on log_loss or brier."
             )
-        return warnings
+        return warnings + suspected_leaks(self.dataset, self.folds.tuning)
 
     def _facts(self) -> DataFacts:
         dataset = self.dataset
-        y, kinds = dataset.rows.y[dataset.tuning], Counter(c.kind for c in dataset.schema.columns)
+        y, kinds = (
+            dataset.rows.y[self.folds.tuning],
+            Counter(c.kind for c in dataset.schema.columns),
+        )
         shares = np.bincount(y) / len(y) if dataset.target.classes else None
         return DataFacts(
             task=dataset.target.task,
-            rows=max((len(fold.train) for fold in self.folds), default=len(y)),
+            rows=max((len(fold.train) for fold in self.folds.search), default=len(y)),
             columns=len(dataset.schema.columns),
             seed=self.config.execution.seed,
             has_categories=bool(kinds["category"] or kinds["text"]),

@@ -3,12 +3,17 @@
 import time
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 from ml4ray.automl.preparing import Generated
 from ml4ray.automl.problem import Problem
 from ml4ray.fits.records import StudyOutcome
 from ml4ray.runs.journal import Journal
-from ml4ray.scheduling.allocator import search_deadline
+from ml4ray.scheduling.deadlines import search_deadline
+from ml4ray.search.roster import RosterPlan
+
+if TYPE_CHECKING:
+    from ml4ray.models.fold_fitter import FoldFitter
 
 STAGE = "hyperparameter_search"
 WORKER_BYTES = 300e6  # a worker with the libraries imported
@@ -17,6 +22,8 @@ BYTES_PER_CELL = 16
 
 @dataclass(frozen=True)
 class Searched:
+    """How each study ended, and the time of all attempts at the search."""
+
     outcomes: dict[str, StudyOutcome]
     seconds: float = 0
 
@@ -32,6 +39,7 @@ def search(
     journal: Journal,
     address: str | None,
 ) -> Searched:
+    """Run the studies, unless the log shows that they have ended. Ray runs only in this call."""
     if not problem.searched:
         by_autogluon = problem.config.hpo.provider == "autogluon"
         journal.skip(
@@ -72,9 +80,8 @@ def _run(
 ) -> dict[str, StudyOutcome]:
     # Ray is imported here, so that a run without a search never pays for it.
     from ml4ray.distributed.budget_actor import SearchLimits
-    from ml4ray.distributed.monitor import JournalMonitor
+    from ml4ray.distributed.running import run_studies
     from ml4ray.distributed.session import ray_session
-    from ml4ray.distributed.study_group import StudyGroup
 
     config, dataset = problem.config, problem.dataset
     deadline = journal.origin + search_deadline(config.engine.time_limit)
@@ -85,24 +92,22 @@ def _run(
     limits = SearchLimits(
         deadline, execution.max_cpus, config.hpo.fit_timeout, memory, execution.worker_wait
     )
-    with (
-        ray_session(address, cpus=execution.max_cpus, dashboard=execution.dashboard) as dashboard,
-        StudyGroup([spec.name for spec in problem.searched], limits) as running,
-    ):
+
+    def prepare() -> tuple[list[RosterPlan], "FoldFitter"]:
+        prepared = generated.result()
+        fitter, prepared.fitter = prepared.fitter, None
+        assert fitter
+        return problem.plans(), fitter
+
+    with ray_session(address, cpus=execution.max_cpus, dashboard=execution.dashboard) as dashboard:
         if dashboard:
             journal.note(f"The Ray dashboard is at http://{dashboard} while the search runs.")
-        prepared = generated.result()
-        assert prepared.evaluator
-        running.put(prepared.evaluator, type(prepared.evaluator).__module__)
-        prepared.evaluator = None  # the object store's copy is the only one needed
-        monitor = JournalMonitor(journal, deadline, problem.metric.sign)
-        outcomes = running.run(problem.plans(), journal.results, monitor)
-        monitor.flush()
-    return outcomes
+        names = [spec.name for spec in problem.searched]
+        return run_studies(names, prepare, limits, journal, sign=problem.metric.sign)
 
 
 def _replayed(problem: Problem, journal: Journal) -> dict[str, StudyOutcome]:
-    """With no time left, the log is all there is."""
+    """Return the outcomes that the log alone gives, for a search with no time left."""
     outcomes = {}
     for plan in problem.plans():
         study = plan.build(result for result in journal.results if result.study == plan.name)

@@ -14,7 +14,8 @@ from ml4ray.errors import InputError
 from ml4ray.report.text import printable, table
 
 if TYPE_CHECKING:
-    from ml4ray import Ml4Config, Run
+    from ml4ray import Ml4Config
+    from ml4ray.serving.finished import FinishedRun
 
 app = typer.Typer(
     help="Tune tabular models on Ray and get an AutoGluon predictor.",
@@ -147,10 +148,10 @@ def refit(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit a run's winners on new data, with no search."""
-    from ml4ray import load, refitting
+    from ml4ray import load, pipeline
 
     options: dict[str, Any] = {"settings": settings, "test": test, "overwrite": overwrite}
-    _watched(lambda **watch: refitting.refit(load(run, lazy=True), data, out, **options, **watch))
+    _watched(lambda **watch: pipeline.refit(load(run, lazy=True), data, out, **options, **watch))
 
 
 @app.command()
@@ -225,7 +226,7 @@ def _config(
     return config
 
 
-def _watched(start: Callable[..., "Run"]) -> None:
+def _watched(start: Callable[..., "FinishedRun"]) -> None:
     from ml4ray.report.progress import ProgressDisplay
 
     with ProgressDisplay(sys.stdout) as display:

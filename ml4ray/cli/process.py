@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from ml4ray.errors import FULL_DISK, Cancelled, InputError, RunError
+from ml4ray.host.jobs import in_ray_job
 from ml4ray.report.text import printable
 
 STARTED = time.time()
@@ -18,7 +19,7 @@ _received: list[int] = []
 
 
 def run(app: Callable[[], None]) -> None:
-    if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1":
+    if in_ray_job() and os.environ.get("OMP_NUM_THREADS") == "1":
         # A job inherits this from its supervisor, and the final fit would then use one core.
         del os.environ["OMP_NUM_THREADS"]
     if isinstance(sys.stdout, io.TextIOWrapper):

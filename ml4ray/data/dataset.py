@@ -1,4 +1,4 @@
-"""From a user's table to checked, typed rows with their holdout reserved."""
+"""From a user's table to checked, typed rows."""
 
 import re
 from collections.abc import Sequence
@@ -14,11 +14,9 @@ from ml4ray.config.schema import Data
 from ml4ray.data.cells import Distinct, is_text
 from ml4ray.data.columns import Column, Reader, Schema, as_frame
 from ml4ray.data.headers import UNNAMED
-from ml4ray.data.labelled import open_labelled, schema_of, type_features
+from ml4ray.data.labelled import complete, open_labelled, schema_of, split_keys, type_features
 from ml4ray.data.target import Target, infer_target, look_alike, training_labels
 from ml4ray.errors import InputError, listed
-from ml4ray.splits.plan import complete, reserve_holdout, split_policy
-from ml4ray.splits.policy import SplitPolicy
 
 MIN_ROWS = 20
 RARE_CLASS_ROWS = 10
@@ -44,18 +42,19 @@ class Rows:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A training table, checked and typed."""
+
     rows: Rows
     target: Target
     schema: Schema
-    policy: SplitPolicy
-    tuning: np.ndarray
-    holdout: np.ndarray
+    groups: np.ndarray | None  # each row's, numbered
+    times: np.ndarray | None  # each row's, ranked
     notes: list[str]  # what was inferred, retyped or dropped
     warnings: list[str]
 
 
 def load_dataset(source: Any, label: str, config: Ml4Config) -> Dataset:
-    """Read, check and type a training table, and reserve its holdout."""
+    """Read, check and type a training table."""
     label = str(label).strip()
     roles, named = _named_columns(label, config)
     opened = open_labelled(source, config.data, label, needed=named)
@@ -93,10 +92,16 @@ def load_dataset(source: Any, label: str, config: Ml4Config) -> Dataset:
     features = {name: column for name, column in table.items() if name not in roles}
     schema, X = _type_features(features, len(y), reader, notes)
     _check_monotone(config, schema)
-    policy = split_policy(table, X, y, target, config, reader, notes)
-    tuning, holdout = reserve_holdout(policy, target, y, config)
+    groups = times = None
+    if name := config.split.group_column:
+        column = Column(name, "category")
+        groups = split_keys(column, reader.convert(column, table[name]), "split.group_column")
+    if name := config.split.time_column:
+        plain, series = Reader(Data(day_first=config.data.day_first), reader.decimal), table[name]
+        typed = plain.infer(name, series.astype(object) if series.dtype == "category" else series)
+        times = split_keys(*typed, "split.time_column")
     rows = Rows(X, y, _weights(table, config.engine.sample_weight, reader))
-    return Dataset(rows, target, schema, policy, tuning, holdout, notes, warnings)
+    return Dataset(rows, target, schema, groups, times, notes, warnings)
 
 
 def load_test(

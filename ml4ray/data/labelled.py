@@ -12,7 +12,7 @@ from ml4ray.data.cells import is_nested, unwrapped
 from ml4ray.data.columns import Column, Reader, Schema, finite
 from ml4ray.data.reading import read_whole
 from ml4ray.data.totals import is_blank, is_total
-from ml4ray.errors import listed, unknown
+from ml4ray.errors import InputError, listed, unknown
 
 # How many closing rows without a label are looked through for a row of sums.
 FOOTER_ROWS = 5
@@ -103,3 +103,19 @@ def type_features(
 def schema_of(typed: Mapping[str, tuple[Column, pd.Series]], reader: Reader) -> Schema:
     columns = tuple(column for column, _ in typed.values())
     return Schema(columns, reader.decimal, tuple(reader.options.missing_values))
+
+
+def complete(values: pd.Series, name: str, key: str) -> pd.Series:
+    """Return the column that the setting `key` names, or refuse it if it has gaps."""
+    if missing := int(values.isna().sum()):
+        raise InputError(
+            f"{key} is {name!r}, which is empty in {missing:,} rows. Fill or drop them."
+        )
+    return values
+
+
+def split_keys(column: Column, values: pd.Series, key: str) -> np.ndarray:
+    """Return each row's rank in the typed column of groups or times that `key` names."""
+    if key.endswith("time_column") and column.kind not in ("date", "number"):
+        raise InputError(f"{key} is {column.name!r}, which holds no dates or numbers.")
+    return pd.factorize(complete(values, column.name, key), sort=True)[0]

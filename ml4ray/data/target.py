@@ -167,3 +167,22 @@ def _meaning(label: Any) -> Decimal | str:
         if (number := Decimal(spellings.BOOLEANS.get(text, text))).is_finite():
             return number
     return text
+
+
+def sorted_target(column: pd.Series, reader: Reader, classifier: bool) -> tuple[Target, np.ndarray]:
+    """Return a label and its codes as scikit-learn has them: the last sorted class is positive."""
+    name = str(column.name)
+    labels = read_labels(column, name, reader, "multiclass" if classifier else "regression")
+    if missing := int(labels.isna().sum()):
+        raise InputError(
+            f"The label {name!r} is missing or infinite in {missing:,} rows. Drop them."
+        )
+    if labels.nunique() < 2:
+        raise InputError(f"The label {name!r} has fewer than two different values.")
+    target = Target(name, "regression")
+    if classifier:
+        classes = sorted_classes(labels)
+        if isinstance(classes[0], float) and len(classes) > MAX_INFERRED_CLASSES:
+            raise InputError(f"The label {name!r} is a quantity, and the model is a classifier.")
+        target = Target(name, "binary" if len(classes) == 2 else "multiclass", tuple(classes))
+    return target, target.encode(labels)

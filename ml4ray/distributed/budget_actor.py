@@ -1,4 +1,4 @@
-"""The actor around the ledger."""
+"""The actor around the allocator, which all of a search's studies share."""
 
 import asyncio
 import math
@@ -10,8 +10,9 @@ from typing import Any
 
 import ray
 
-from ml4ray.distributed.nodes import Capacity
+from ml4ray.distributed.session import cluster_capacity
 from ml4ray.scheduling.allocator import CoreAllocator, Demand, Grant
+from ml4ray.scheduling.capacity import Capacity
 
 HEARTBEAT_SECONDS = 0.5
 # For frequent calls, which would swamp the fits in the dashboard's progress bar.
@@ -27,7 +28,7 @@ class SearchLimits:
     fit_timeout: float = math.inf
     fit_memory: float = 2**28  # bytes, until a peak has been measured
     worker_wait: float = 900
-    search: str = field(default_factory=lambda: uuid.uuid4().hex)  # each has a ledger of its own
+    search: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells searches apart
 
 
 @ray.remote(num_cpus=0)
@@ -55,7 +56,7 @@ class BudgetActor:
             self._allocator = CoreAllocator(time.time, limits.deadline, limits.max_cpus)
         allocator = self._allocator
         if time.monotonic() - self._looked > HEARTBEAT_SECONDS:
-            self._capacity, self._looked = Capacity.now(), time.monotonic()
+            self._capacity, self._looked = cluster_capacity(), time.monotonic()
             self._allocator.resize(self._capacity.cpus)
         if study in self._calls:
             self._calls[study][1].set()

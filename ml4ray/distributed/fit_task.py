@@ -9,30 +9,34 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Protocol
 
 import psutil
 import ray
+from ray.actor import ActorHandle
 from threadpoolctl import ThreadpoolController
 
-from ml4ray.errors import RunError
+from ml4ray.errors import RunError, described
 from ml4ray.fits.records import FitRequest, FitResult, Score
 from ml4ray.host.imports import preload
 from ml4ray.host.versions import PACKAGES, package_versions
 
 
 class Evaluator(Protocol):
-    """Holds the data. It is put in the object store once, and each worker unpacks it once."""
+    """Makes fits, and holds their data. Each worker unpacks it once from the object store."""
 
     def load(self, study: str) -> None:
         """Import what the study's fits need."""
 
-    def evaluate(self, fit: FitRequest, seconds: float) -> Score: ...
+    def evaluate(self, fit: FitRequest, seconds: float) -> Score:
+        """Train and score one model, which should stop itself after `seconds`."""
 
 
 @dataclass(frozen=True)
 class Workload:
-    evaluator: Any  # its ObjectRef, which Ray does not fetch while it is inside another value
+    """What a worker needs before its first fit: the data, and the driver's package versions."""
+
+    evaluator: ray.ObjectRef  # Ray does not fetch one that is inside another value
     versions: tuple[tuple[str, str], ...]
     imports: tuple[str, ...] = ()
 
@@ -51,13 +55,13 @@ def _unpack(workload: Workload) -> Evaluator:
 
 
 @lru_cache(maxsize=64)
-def _study_actor(name: str) -> Any:
+def _study_actor(name: str) -> ActorHandle:
     return ray.get_actor(name)
 
 
 @lru_cache(maxsize=1)
 def _thread_pools(modules: int) -> ThreadpoolController:
-    """Finding the pools is slow, so it is repeated only once more modules are loaded."""
+    """Find the libraries' thread pools. That is slow, so only more `modules` repeat it."""
     return ThreadpoolController()
 
 
@@ -90,15 +94,14 @@ def run_fits(
 
 
 def _run(evaluator: Evaluator, fit: FitRequest, deadline: float, node: str) -> FitResult:
-    """A model's error is a failed fit."""
+    """Time one fit. An error of the model's makes it a failed one."""
     started, begun = time.time(), time.monotonic()
     try:
         score = evaluator.evaluate(fit, deadline - begun)
     except MemoryError:
         raise
     except Exception as error:
-        message = " ".join(str(error).split())[:500]
-        score = Score("failed", error=f"{type(error).__name__}: {message}")
+        score = Score("failed", error=described(error))
     if score.value is not None and not math.isfinite(score.value):
         score = Score("failed", error=f"The score was {score.value}.")
     taken = time.monotonic() - begun

@@ -15,13 +15,17 @@ HEARTBEAT_SECONDS = 10
 
 
 class JournalMonitor:
-    def __init__(self, journal: Journal, deadline: float, sign: int = 1) -> None:
+    """`sign` turns scores into the metric's usual values. `stoppable` obeys `ml4ray stop`."""
+
+    def __init__(
+        self, journal: Journal, deadline: float, sign: int = 1, stoppable: bool = True
+    ) -> None:
+        self._stoppable = stoppable
         self._journal = journal
         self._deadline = deadline
         self._sign = sign
         self._gauges = Gauges(journal.folder.id)
         self._studies: dict[str, dict[str, Any]] = {}
-        self._states: dict[str, dict[int, str]] = defaultdict(dict)
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._used: dict[str, float] = defaultdict(float)
         for result in journal.results:
@@ -35,10 +39,8 @@ class JournalMonitor:
             self._journal.record(result)
         self._used[study] += sum(result.core_seconds for result in update.results)
         for trial in update.trials:
-            if trial.number not in self._states[study]:  # a restarted actor tells them all again
-                self._states[study][trial.number] = trial.state
-                self._counts[study][trial.state] += 1
-                self._journal.emit("optuna_trial", spec=study, **asdict(trial))
+            self._counts[study][trial.state] += 1
+            self._journal.emit("optuna_trial", spec=study, **asdict(trial))
         best = update.progress.best
         shown = {
             "best": None if best is None else self._sign * best,
@@ -55,7 +57,7 @@ class JournalMonitor:
             self.flush()
         elif now - self._shown > PROGRESS_SECONDS:
             self._progress(logged=False)
-        return self._journal.stop_requested()
+        return self._stoppable and self._journal.stop_requested()
 
     def flush(self) -> None:
         self._progress(logged=True)

@@ -18,6 +18,7 @@ import ray
 from ml4ray.errors import RunError
 from ml4ray.host.scratch import Scratch
 from ml4ray.internals import ray as ray_internals
+from ml4ray.scheduling.capacity import Capacity
 
 ON_HEAD = {ray_internals.HEAD_RESOURCE: 0.001}
 _kept = ExitStack()
@@ -110,3 +111,10 @@ def _init(**options: Any) -> str | None:
     if threading.current_thread() is threading.main_thread() and handler is not None:
         signal.signal(signal.SIGTERM, handler)
     return context.dashboard_url
+
+
+def cluster_capacity() -> Capacity:
+    """Return what the connected cluster offers now."""
+    offers = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    sizes = {n: (int(offer.get("CPU", 0)), offer.get("memory", 0)) for n, offer in offers.items()}
+    return Capacity({node: size for node, size in sizes.items() if size[0]})

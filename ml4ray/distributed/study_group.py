@@ -4,27 +4,33 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from types import TracebackType
 from typing import Any, Protocol, Self
 
 import ray
-from ray import exceptions
+from ray import ObjectRef, exceptions
+from ray.actor import ActorHandle
 
 from ml4ray.distributed.budget_actor import BudgetActor, SearchLimits
 from ml4ray.distributed.fit_task import Evaluator, Workload
-from ml4ray.distributed.nodes import Capacity
-from ml4ray.distributed.session import ON_HEAD
-from ml4ray.distributed.study_actor import StudyActor, StudyFactory, StudyUpdate
+from ml4ray.distributed.session import ON_HEAD, cluster_capacity
+from ml4ray.distributed.study_actor import StudyActor, StudyUpdate
 from ml4ray.errors import RunError
 from ml4ray.fits.records import FitResult, StudyOutcome
 from ml4ray.host.versions import package_versions
+from ml4ray.search.study import StudyFactory
 
 ABANDON_SECONDS = 1.5
 ACTOR_IMPORTS = ["ray.tune.search.optuna", "ml4ray.search.roster"]
 MAX_RESTARTS = 10  # of one actor, with no new result in between
 
+Actors = dict[str | None, ActorHandle]  # by study, with the budget under None
+
 
 class Monitor(Protocol):
+    """Follows a search on the driver."""
+
     def update(self, study: str, update: StudyUpdate) -> None: ...
 
     def tick(self, cpus: int) -> bool:
@@ -35,24 +41,27 @@ class StudyGroup:
     """Runs studies side by side on a connected Ray, and leaves nothing behind on it.
 
     The actors start on entry, so that their imports overlap the driver's own preparation. Given
-    `spares`, a search takes its actors from there and leaves them there, idle, for the next one.
+    `idle_actors`, it takes its actors from there and leaves them there for the next search.
     """
 
     def __init__(
         self,
         studies: Sequence[str],
         limits: SearchLimits,
-        idle_actors: dict[str | None, Any] | None = None,
+        idle_actors: Actors | None = None,
     ) -> None:
         self._names = studies
         self._limits = limits
         self._idle_actors = idle_actors
-        self._actors: dict[str | None, Any] = {}  # None is the budget
+        self._actors: Actors = {}
         self._restarts: dict[str | None, int] = defaultdict(int)
         self._results: dict[str, list[FitResult]] = defaultdict(list)
         self._outcomes: dict[str | None, StudyOutcome] = {}
-        self._polls: dict[Any, str] = {}
-        self._liveness_calls: dict[Any, str | None] = {}  # calls that end only if their actor fails
+        self._reported: set[tuple[str, int]] = set()
+        self._polls: dict[ObjectRef, str] = {}
+        self._liveness_calls: dict[
+            ObjectRef, str | None
+        ] = {}  # calls that end only if their actor fails
 
     def __enter__(self) -> Self:
         for name in (None, *self._names):
@@ -80,22 +89,23 @@ class StudyGroup:
         self._workload = Workload(ray.put(evaluator), tuple(package_versions().items()), imports)
 
     def run(
-        self, plans: Sequence[StudyFactory], history: Iterable[FitResult], monitor: Monitor
+        self, factories: Sequence[StudyFactory], history: Iterable[FitResult], *monitors: Monitor
     ) -> dict[str, StudyOutcome]:
-        self._plans = {plan.name: plan for plan in plans}
+        """Continue the studies from `history` until all have ended."""
+        self._factories = {factory.name: factory for factory in factories}
         for result in history:
             self._results[result.study].append(result)
         for name in self._actors:
             self._begin(name)
         outcomes = self._outcomes
         cpus, looked, had_cpus = 0, 0.0, time.monotonic()
-        while len(outcomes) < len(plans):
+        while len(outcomes) < len(factories):
             if time.monotonic() - looked > 1:
-                cpus, looked = Capacity.now().cpus, time.monotonic()
+                cpus, looked = cluster_capacity().cpus, time.monotonic()
                 had_cpus = looked if cpus else had_cpus
                 self._check_patience(looked - had_cpus)
-            wind_down = monitor.tick(cpus)
-            for name in self._plans.keys() - outcomes.keys() - set(self._polls.values()):
+            wind_down = sum(monitor.tick(cpus) for monitor in monitors) > 0
+            for name in self._factories.keys() - outcomes.keys() - set(self._polls.values()):
                 self._polls[self._actors[name].poll.remote(self._actors[None], wind_down)] = name
             calls = [*self._liveness_calls, *self._polls]
             ray.wait(calls, timeout=0.5)
@@ -104,8 +114,8 @@ class StudyGroup:
                 if ref in self._liveness_calls:
                     self._replace(ref)
                 elif ref in self._polls:
-                    self._collect(ref, monitor)
-        return {name: outcomes[name] for name in self._plans}
+                    self._collect(ref, monitors)
+        return {name: outcomes[name] for name in self._factories}
 
     def _spawn(self, study: str | None) -> None:
         name = f"ml4ray {study or 'budget'} {uuid.uuid4().hex[:8]}"
@@ -119,23 +129,27 @@ class StudyGroup:
         if study is None:
             self._liveness_calls[actor.watch.remote()] = None
         else:
-            arguments = self._plans[study], self._workload, self._limits, self._results[study]
+            arguments = self._factories[study], self._workload, self._limits, self._results[study]
             self._liveness_calls[actor.run.remote(*arguments)] = study
 
-    def _collect(self, ref: Any, monitor: Monitor) -> None:
+    def _collect(self, ref: ObjectRef, monitors: Iterable[Monitor]) -> None:
         study = self._polls.pop(ref)
         try:
             update: StudyUpdate = ray.get(ref)
         except (exceptions.RayActorError, exceptions.OutOfMemoryError):
-            return  # its lifeline ends too
+            return  # the actor died; `_replace` will restart it
         if update.results:
             self._results[study] += update.results
             self._restarts.clear()
-        monitor.update(study, update)
+        # A restarted actor reports all of its trials again.
+        trials = [trial for trial in update.trials if (study, trial.number) not in self._reported]
+        self._reported.update((study, trial.number) for trial in trials)
+        for monitor in monitors:
+            monitor.update(study, replace(update, trials=trials))
         if update.outcome:
             self._outcomes[study] = update.outcome
 
-    def _replace(self, liveness_call: Any) -> None:
+    def _replace(self, liveness_call: ObjectRef) -> None:
         study = self._liveness_calls.pop(liveness_call)
         try:
             ray.get(liveness_call)

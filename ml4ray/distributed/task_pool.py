@@ -1,4 +1,4 @@
-"""One study's tasks in flight: launching them, killing them, and what to make of a lost one."""
+"""One study's Ray tasks: launching them, killing them, and what to make of a lost one."""
 
 import asyncio
 import math
@@ -13,9 +13,10 @@ import ray
 from ray import exceptions
 
 from ml4ray.distributed.fit_task import Workload, run_fits
-from ml4ray.distributed.nodes import Capacity
+from ml4ray.distributed.session import cluster_capacity
 from ml4ray.errors import RunError
 from ml4ray.fits.records import FitKey, FitRequest, FitResult, Score
+from ml4ray.scheduling.capacity import Capacity
 
 MAX_ATTEMPTS = 3
 # An interrupt that lands as a task ends can cost the worker, which takes seconds to replace.
@@ -29,13 +30,14 @@ class RunningTask:
     """One task: a fit, or several that are each too short to be worth a task."""
 
     fits: Sequence[FitRequest]
-    ref: Any
+    ref: ray.ObjectRef
     memory: float
     node: str | None = None
     started: float | None = None
     interrupted: float | None = None
     killed: bool = False
     hung: bool = False
+    died: bool = False  # ended without returning
 
     @property
     def threads(self) -> int:
@@ -59,7 +61,7 @@ def _remote_function(name: str, threads: int, memory: int) -> Any:
 
 
 class TaskPool:
-    """`landed` is called once per launch. A fit that it brings no verdict on is to be rerun."""
+    """Tracks a study's tasks, and calls `on_done` once for each with the results that it has."""
 
     def __init__(
         self,
@@ -77,8 +79,7 @@ class TaskPool:
         self._on_done = on_done
         self._crashes: Counter[FitKey] = Counter()
         self.tasks: dict[RunningTask, asyncio.Task[None]] = {}
-        self.running: dict[FitKey, RunningTask] = {}
-        self.suspects: set[FitKey] = set()  # were in a task that died, so must now fly alone
+        self._by_key: dict[FitKey, RunningTask] = {}
         self.capacity = Capacity()
         self.error: Exception | None = None
 
@@ -86,11 +87,11 @@ class TaskPool:
         first, memory = fits[0], self._memory(fits[0])
         remote = _remote_function(f"{first.study} {first.key.stage}", first.threads, int(memory))
         task = RunningTask(fits, remote.remote(self._workload, fits, seconds, self._actor), memory)
-        self.running |= {fit.key: task for fit in fits}
+        self._by_key |= {fit.key: task for fit in fits}
         self.tasks[task] = asyncio.create_task(self._watch(task))
 
     def started(self, key: FitKey, node: str) -> None:
-        if task := self.running.get(key):
+        if task := self._by_key.get(key):
             task.started, task.node = time.time(), node
 
     def enforce_limits(self, wants: Callable[[FitKey], bool], *, urgent: bool) -> None:
@@ -137,7 +138,7 @@ class TaskPool:
         try:
             results, peak = await task.ref
         except exceptions.RayError as error:
-            self.suspects.update(fit.key for fit in task.fits)
+            task.died = True
             results = task.ended(self._verdict(task, error))
         else:
             stage = task.fits[0].key.stage
@@ -149,7 +150,7 @@ class TaskPool:
     def _finish(self, task: RunningTask, results: list[FitResult]) -> None:
         if self.tasks.pop(task, None):
             for fit in task.fits:
-                del self.running[fit.key]
+                del self._by_key[fit.key]
             try:
                 self._on_done(task, results)
             except Exception as error:
@@ -171,7 +172,7 @@ class TaskPool:
             self.error = RunError(prefix + reason)
             return Score("cut")
         key = task.fits[0].key
-        node_lost = task.node is not None and task.node not in Capacity.now().nodes
+        node_lost = task.node is not None and task.node not in cluster_capacity().nodes
         if not node_lost and not isinstance(error, exceptions.NodeDiedError):
             self._crashes[key] += len(task.fits) == 1
         if self._crashes[key] < MAX_ATTEMPTS:

@@ -11,6 +11,7 @@ from autogluon.tabular import TabularPredictor
 from ml4ray.data.target import Target
 from ml4ray.ensemble.evaluation import best_output
 from ml4ray.features.units import SAME, Units
+from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.scoring.scored import Scored
 
 MIN_IMPORTANCE_ROWS = 100
@@ -23,10 +24,10 @@ def feature_importance(
     predictor: TabularPredictor, scored: Scored, seconds: float
 ) -> dict[str, float]:
     """Return the score lost when a column is shuffled, on as many held-out rows as time affords."""
-    names, trainer = list(predictor.original_features), predictor._trainer
-    names = [name for name in names if name in predictor._learner.feature_generator.features_in]
-    per_row = (
-        trainer.get_model_attribute_full(predictor.model_best, "predict_n_time_per_row") or 1e-5
+    inside = PredictorInternals(predictor)
+    names, per_row = (
+        inside.features.features_in,
+        inside.prediction_seconds(predictor.model_best) or 1e-5,
     )
     affordable = max(seconds, MIN_IMPORTANCE_SECONDS) / (per_row * len(names))
     count = int(min(len(scored.rows), MAX_IMPORTANCE_ROWS, max(MIN_IMPORTANCE_ROWS, affordable)))
@@ -61,21 +62,21 @@ def feature_importance(
     }
 
 
-def ensemble(predictor: TabularPredictor) -> dict[str, Any]:
+def composition(predictor: TabularPredictor) -> dict[str, Any]:
     """Describe the shipped model and those that it is made of."""
-    trainer, best = predictor._trainer, predictor.model_best
-    model = trainer.load_model(best)
-    weights = model._get_model_weights() if hasattr(model, "_get_model_weights") else {}
+    inside, best = PredictorInternals(predictor), predictor.model_best
     # A refitted ensemble still calls its members by their first names.
     refits = predictor.model_refit_map() if best.endswith("_FULL") else {}
-    weights = {refits.get(name, name): float(weight) for name, weight in weights.items()}
+    weights = {
+        refits.get(name, name): float(weight) for name, weight in inside.weights(best).items()
+    }
     members = [
-        {"name": name, "level": trainer.get_model_level(name), "weight": weights.get(name)}
-        for name in sorted(trainer.get_minimum_model_set(best))
+        {"name": name, "level": inside.level(name), "weight": weights.get(name)}
+        for name in inside.members()
     ]
     return {
         "best_model": best,
-        "bag_folds": trainer.k_fold,
+        "bag_folds": inside.bag_folds,
         "models": sorted(members, key=lambda m: m["level"]),
     }
 
@@ -91,12 +92,10 @@ def leaderboard(predictor: TabularPredictor, holdout_scores: dict[str, float]) -
 
 def explanation_tables(predictor: TabularPredictor, target: Target) -> dict[str, pd.DataFrame]:
     """Return the tables that spell out the shipped model's parts, where they are single models."""
-    trainer = predictor._trainer
-    learner = predictor._learner
-    units = Units(getattr(learner.label_cleaner, "unit", SAME), learner.feature_generator.units)
+    inside = PredictorInternals(predictor)
+    units = Units(getattr(inside.label_cleaner, "unit", SAME), inside.features.units)
     tables: dict[str, pd.DataFrame] = {}
-    for name in trainer.get_minimum_model_set(predictor.model_best):
-        model = trainer.load_model(name)
+    for model in map(inside.load, inside.members()):
         if len(getattr(model, "models", ())) == 1:
             model = model.load_child(model.models[0])
         tables.update(

@@ -14,18 +14,20 @@ from ml4ray.config.schema import Engine
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.data.target import Target
 from ml4ray.errors import InputError
+from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.scoring.calibration import (
     at_predicted_shares,
     calibrate,
     choose_cut,
     enough,
     moved_cut,
-    parts,
     scale,
 )
 from ml4ray.scoring.constants import best_constant, predicting
 from ml4ray.scoring.metrics import Metric
 from ml4ray.scoring.scored import Scored
+from ml4ray.splits.plan import FoldPlan
+from ml4ray.splits.policy import dealt
 
 GATE_PARTS = 10
 LATENCY_BATCH = 10_000
@@ -33,6 +35,8 @@ LATENCY_BATCH = 10_000
 
 @dataclass(frozen=True)
 class Evaluation:
+    """How the best model did on unseen rows, and the adjustments that were chosen for it."""
+
     scored: Scored
     out_of_fold: bool
     by_model: dict[str, float]
@@ -50,7 +54,7 @@ class Evaluation:
     def beats_constant(self) -> bool:
         """Whether it does so by more than a standard error. An undefined score proves nothing."""
         scored, constant = self.scored, predicting(self.constant, self.scored)
-        gains = [scored.score(at) - constant.score(at) for at in parts(scored.rows, GATE_PARTS)]
+        gains = [scored.score(at) - constant.score(at) for at in dealt(scored.rows.y, GATE_PARTS)]
         noise = np.nan_to_num(np.nanstd(gains, ddof=1)) / math.sqrt(GATE_PARTS)
         return not scored.score() - constant.score() <= noise
 
@@ -60,7 +64,7 @@ class Evaluation:
         A refitted model has taken on the holdout's level, so a threshold chosen there follows.
         """
         if self.temperature is not None:
-            model = predictor._trainer.load_model(predictor.model_best)
+            model = PredictorInternals(predictor).load(predictor.model_best)
             model.temperature_scalar = self.temperature
             model.save()
         if (threshold := self.threshold) is not None:
@@ -85,6 +89,7 @@ def validated(predictor: TabularPredictor, dataset: Dataset, metric: Metric) -> 
 def evaluate(
     predictor: TabularPredictor,
     dataset: Dataset,
+    folds: FoldPlan,
     metric: Metric,
     engine: Engine,
     rows_for_cut: Callable[[], Scored],
@@ -93,14 +98,15 @@ def evaluate(
 
     `rows_for_cut` gives the best model's out-of-fold output on tuning rows.
     """
-    target, at = dataset.target, dataset.holdout
+    target, at = dataset.target, folds.holdout
     if len(at):
         outputs = model_outputs(predictor, dataset.rows.take(at).X, target, predictor.model_names())
         models = _scored(outputs, at, dataset, metric)
     else:
         models = validated(predictor, dataset, metric)
     scored = uncalibrated = models[predictor.model_best]
-    rows, drifts = scored.rows, dataset.policy.name == "temporal"
+    rows, drifts, groups = scored.rows, folds.temporal, folds.policy.groups
+    scored = replace(scored, groups=None if groups is None else groups[rows.X.index])
 
     temperature = threshold = None
     if target.classes and engine.calibrate:
@@ -117,7 +123,7 @@ def evaluate(
         threshold = float(scale(np.array([cut]), temperature)[0]) if temperature else cut
         scored = replace(scored, decisions=uncalibrated.output > cut)
     by_model = {name: each.at_own_cut().score() for name, each in models.items()}
-    labels = replace(dataset.rows, X=dataset.rows.X.iloc[:, :0]).take(dataset.tuning)
+    labels = replace(dataset.rows, X=dataset.rows.X.iloc[:, :0]).take(folds.tuning)
     constant = best_constant(labels, target, metric)
     return Evaluation(
         scored, not len(at), by_model, constant, temperature, threshold, cut_on_holdout
@@ -139,13 +145,8 @@ def score_test(
 def _scored(
     outputs: dict[str, np.ndarray], at: np.ndarray, dataset: Dataset, metric: Metric
 ) -> dict[str, Scored]:
-    rows, groups = dataset.rows.take(at), dataset.policy.groups
-    return {
-        name: Scored(
-            rows, output, dataset.target, metric, None, None if groups is None else groups[at]
-        )
-        for name, output in outputs.items()
-    }
+    rows = dataset.rows.take(at)
+    return {name: Scored(rows, output, dataset.target, metric) for name, output in outputs.items()}
 
 
 def _beside(scored: Scored, constant: np.ndarray) -> dict[str, Any]:
@@ -189,7 +190,7 @@ def choose_fast_enough(
     predictor: TabularPredictor, X: pd.DataFrame, limit: float, *, refit: bool
 ) -> None:
     """Make the best-validated model that predicts within the limit the one that ships."""
-    children = max(1, predictor._trainer.k_fold) if refit else 1  # a refit bag has one model
+    children = max(1, PredictorInternals(predictor).bag_folds) if refit else 1  # a refit has one
     timings = {}
     for model in predictor.leaderboard()["model"]:
         timings[model] = seconds_per_row(predictor, X, model, LATENCY_BATCH) / children

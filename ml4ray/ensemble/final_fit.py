@@ -13,32 +13,33 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from autogluon.core.constants import REFIT_FULL_NAME
-from autogluon.core.data.label_cleaner import LabelCleanerDummy
-from autogluon.core.models import WeightedEnsembleModel
 from autogluon.tabular import TabularPredictor
 
-from ml4ray.automl.backtests import TimeChoice
 from ml4ray.config import Ml4Config
 from ml4ray.config.specs import Spec
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.ensemble.bag import HeadBag
 from ml4ray.ensemble.evaluation import validated
+from ml4ray.ensemble.label_unit import LabelUnit
 from ml4ray.ensemble.plan import MIN_BAG_FOLDS, ROWS_GROWTH, EnsemblePlan
 from ml4ray.errors import RunError
 from ml4ray.features.generator import TableFeatures, blanked
-from ml4ray.features.units import SAME, Unit
+from ml4ray.features.time_like import TimeChoice
+from ml4ray.features.units import SAME
+from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.models.stopping import halting_after
 from ml4ray.scoring.objective import Objective
+from ml4ray.splits.plan import FoldPlan
 
 OVERRUN_SECONDS = 3  # of boosting, for a first model that the time limit left no room for
 
 
 @dataclass(frozen=True)
 class FinalFit:
-    """AutoGluon gets the tuning rows and the policy's own splits of them, never the holdout."""
+    """Fits winners with AutoGluon, on the tuning rows and our own folds. Only `refit` sees more."""
 
     dataset: Dataset
+    folds: FoldPlan
     features: TableFeatures
     objective: Objective
     config: Ml4Config
@@ -57,7 +58,7 @@ class FinalFit:
         if not predictor.model_names() and seconds is not None:
             shutil.rmtree(path)
             # Without AutoGluon's limit nothing is skipped, but a booster still stops adding rounds.
-            folds = min(plan.bag_folds, 0 if len(self.dataset.holdout) else MIN_BAG_FOLDS)
+            folds = min(plan.bag_folds, 0 if len(self.folds.holdout) else MIN_BAG_FOLDS)
             with halting_after(OVERRUN_SECONDS):
                 predictor = self._fit(winners[:1], EnsemblePlan(folds, 0, False), None, path)
         if not predictor.model_names():
@@ -65,8 +66,8 @@ class FinalFit:
             raise RunError(f"No model could be fitted on this machine. {reasons}")
         if self.objective.unit != SAME:
             # The trainer goes on in standard units. The learner, which the user meets, converts.
-            predictor._learner.label_cleaner = LabelUnit(self.objective.unit)
-            predictor._learner.eval_metric = self.objective.metric.scorer
+            cleaner = LabelUnit(self.objective.unit)
+            PredictorInternals(predictor).convert_labels(cleaner, self.objective.metric.scorer)
         if self.objective.metric.tunes_cut:
             self._rank_at_own_cuts(predictor)
         predictor.save()
@@ -74,11 +75,10 @@ class FinalFit:
 
     def _rank_at_own_cuts(self, predictor: TabularPredictor) -> None:
         """Replace AutoGluon's validation scores, which it takes at a cut of 0.5."""
-        trainer, blends = predictor._trainer, []
+        inside = PredictorInternals(predictor)
         for name, scored in validated(predictor, self.dataset, self.objective.metric).items():
-            trainer._update_model_attr(name, val_score=scored.at_own_cut().score())
-            if issubclass(trainer.get_model_attribute(name, "type"), WeightedEnsembleModel):
-                blends.append(name)
+            inside.set_validation_score(name, scored.at_own_cut().score())
+        blends = list(filter(inside.is_blend, predictor.model_names()))
         # A blend is weighted by log loss, which is a steadier guide than few positives' flags.
         best = blends[-1] if blends else predictor.leaderboard()["model"].iloc[0]
         predictor.set_model_best(best)
@@ -90,15 +90,12 @@ class FinalFit:
 
         Bags go together or not at all, as AutoGluon would cut one that is left out to a fold.
         """
-        trainer = predictor._trainer
-        folds = max(1, trainer.k_fold)
+        inside = PredictorInternals(predictor)
+        folds = max(1, inside.bag_folds)
         # Folds ran side by side, and a single fit uses the cores less well.
         growth = ROWS_GROWTH * min(self.cores, folds) ** 0.5 / folds
-        costs = {
-            name: growth * trainer.get_model_attribute(name, "fit_time")
-            for name in trainer.get_minimum_model_set(predictor.model_best)
-            if not issubclass(trainer.get_model_attribute(name, "type"), WeightedEnsembleModel)
-        }
+        members = (name for name in inside.members() if not inside.is_blend(name))
+        costs = {name: growth * inside.fit_seconds(name) for name in members}
         parts = sorted(costs, key=costs.__getitem__)
         count = sum(total <= seconds for total in accumulate(costs[name] for name in parts))
         count = 0 if folds > 1 and count < len(parts) else count
@@ -106,25 +103,14 @@ class FinalFit:
 
     def refit(self, predictor: TabularPredictor, kept: Sequence[str] = ()) -> None:
         """Retrain the best model's parts, but for `kept`, on every row, and ship those."""
-        trainer = predictor._trainer
-        validation = trainer.load_y_val()
-        added = np.append([] if validation is None else validation.index, self.dataset.holdout)
-        arguments = {}
-        if len(added):
-            arguments["X_val"], arguments["y_val"] = self._for_refit(predictor, added.astype(int))
+        inside, arguments = PredictorInternals(predictor), {}
+        train, val = inside.rows()
+        if len(added := np.append(val, self.folds.holdout)):
+            arguments["X_val"], arguments["y_val"] = self._for_refit(predictor, added)
         if self.time_choice.hidden != self.time_choice.hidden_in_refit:
-            arguments["X"], arguments["y"] = self._for_refit(predictor, trainer.load_y().index)
-        for name in kept:  # a copy stands in, as AutoGluon's does for a model that cannot refit
-            same = trainer.load_model(name).convert_to_refit_full_via_copy()
-            trainer._add_model(same, stack_name=REFIT_FULL_NAME, _is_refit=True)
-            trainer.save_model(same)
-            score = trainer.get_model_attribute(name, "val_score")
-            trainer._update_model_attr(
-                same.name,
-                refit_full=True,
-                refit_full_parent=name,
-                refit_full_parent_val_score=score,
-            )
+            arguments["X"], arguments["y"] = self._for_refit(predictor, train)
+        for name in kept:
+            inside.skip_refit(name)
         predictor.refit_full(predictor.model_best, **arguments, **self._resources)
 
     def _for_refit(
@@ -136,8 +122,8 @@ class FinalFit:
         y = pd.Series(self.objective.labels(rows.y), X.index)
         if rows.weights is not None:
             X[predictor.sample_weight] = rows.weights
-        elif predictor._learner.class_weights:
-            X[predictor.sample_weight] = y.map(predictor._learner.class_weights).to_numpy()
+        elif class_weights := PredictorInternals(predictor).class_weights:
+            X[predictor.sample_weight] = y.map(class_weights).to_numpy()
         return X, y
 
     @property
@@ -191,10 +177,10 @@ class FinalFit:
             )
 
     def _validation(self, plan: EnsemblePlan) -> dict[str, Any]:
-        rows, tuning, policy = self.dataset.rows, self.dataset.tuning, self.dataset.policy
-        folds = policy.folds(tuning, plan.bag_folds) if plan.bag_folds else []
+        rows, tuning = self.dataset.rows, self.folds.tuning
+        folds = self.folds.bag(plan.bag_folds) if plan.bag_folds else []
         if len(folds) < 2:
-            train, val = (self._table(rows.take(side)) for side in policy.folds(tuning, 1)[0])
+            train, val = (self._table(rows.take(side)) for side in self.folds.bag(1)[0])
             return {
                 "train_data": train,
                 "tuning_data": val,
@@ -219,28 +205,6 @@ class FinalFit:
         return table
 
 
-class LabelUnit(LabelCleanerDummy):
-    """Converts a numeric label between the user's units and those that the models know."""
-
-    def __init__(self, unit: Unit) -> None:
-        super().__init__()
-        self.unit = unit
-
-    def _transform(self, y: pd.Series) -> pd.Series:
-        return pd.Series(self.unit.standardise(y), y.index, name=y.name)
-
-    def _inverse_transform(self, y: pd.Series) -> pd.Series:
-        return pd.Series(self.unit.restore(y), y.index, name=y.name)
-
-    def transform_proba(self, y: Any, as_pandas: bool = False) -> Any:
-        return self._transform(y) if isinstance(y, pd.Series) else self.unit.standardise(y)
-
-    def inverse_transform_proba(
-        self, y: Any, as_pandas: bool = False, as_pred: bool = False
-    ) -> Any:
-        return self._inverse_transform(y) if isinstance(y, pd.Series) else self.unit.restore(y)
-
-
 def failures(predictor: TabularPredictor) -> dict[str, str]:
     """Return why each model that AutoGluon gave up on failed."""
     reasons = {
@@ -248,6 +212,6 @@ def failures(predictor: TabularPredictor) -> dict[str, str]:
         "NotEnoughMemoryError": "this machine, the head, has too little memory for it",
     }
     return {
-        name: reasons.get(error["exc_type"], f"{error['exc_type']}: {error['exc_str'][:300]}")
-        for name, error in predictor._trainer._models_failed_to_train_errors.items()
+        name: reasons.get(error, f"{error}: {message[:300]}")
+        for name, (error, message) in PredictorInternals(predictor).failures().items()
     }

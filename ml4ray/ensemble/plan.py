@@ -9,6 +9,8 @@ THREAD_EFFICIENCY = 0.6  # of the cores after the first, within one fit
 
 @dataclass(frozen=True)
 class EnsemblePlan:
+    """The shape of the final fit. Its estimates start from the core-seconds of one fit a spec."""
+
     bag_folds: int
     stack_levels: int
     refit: bool

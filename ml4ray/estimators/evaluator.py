@@ -3,10 +3,10 @@
 import math
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import joblib
 import numpy as np
@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from ml4ray.errors import described
 from ml4ray.estimators import failures
 from ml4ray.estimators.arguments import ErrorScore
 from ml4ray.estimators.checkpoints import fit_watched, on_one_thread
@@ -23,11 +24,13 @@ from ml4ray.estimators.decisions import Cuts, flagging, probabilities, scores_la
 from ml4ray.estimators.fold_cache import FoldCache, TransformedFold
 from ml4ray.estimators.pipelines import RowFilter, fit_whole, for_last_step, is_plain_pipeline
 from ml4ray.estimators.routing import routing_enabled
-from ml4ray.estimators.sample import Sample, Split
+from ml4ray.estimators.sample import Sample
 from ml4ray.estimators.scoring import Decide, Scoring, is_standard
-from ml4ray.fits.records import FitRequest, Score
+from ml4ray.fits.limits import FitLimits, NestedCut, Resources, Thresholds
+from ml4ray.fits.records import Detail, FitRequest, Score
 from ml4ray.search.thresholds import is_behind
 from ml4ray.splits import splitters
+from ml4ray.splits.policy import Fold
 
 View = tuple[Any, Sample]  # a fitted model, and rows as it takes them
 
@@ -42,7 +45,7 @@ class EstimatorEvaluator:
 
     estimator: Any
     sample: Sample
-    splits: dict[str, Sequence[Split]]  # by study
+    splits: dict[str, Sequence[Fold]]  # by study
     scoring: Scoring
     validation: Sample | None = None  # scores each split in place of its own second side
     resource: str = "n_samples"
@@ -67,14 +70,14 @@ class EstimatorEvaluator:
                 return failures.fatal_score(error)
             if not failures.stands_in(self.error_score):
                 raise
-            return Score("ok", float(self.error_score), {"error": failures.describe(error)})
+            return Score("ok", float(self.error_score), {"error": described(error)})
 
     def configured(self, params: dict[str, Any], resources: int | None = None) -> Any:
         if resources is not None and self.resource != "n_samples":
             params = {**params, self.resource: resources}
         return clone(self.estimator).set_params(**clone(params, safe=False))
 
-    def threshold(self, params: dict[str, Any], splits: Sequence[Split], model: Any) -> float:
+    def threshold(self, params: dict[str, Any], splits: Sequence[Fold], model: Any) -> float:
         """Choose the cut on out-of-fold predictions. A user's scorer is shown `model`."""
         proba = []
         for train, val in splits:
@@ -86,27 +89,26 @@ class EstimatorEvaluator:
         return Cuts(self.scoring, model, unseen, np.concatenate(proba)).best()
 
     def _evaluate(self, fit: FitRequest) -> Score:
-        limits = fit.limits or {}
-        estimator = self.configured(fit.params, limits.get("resources"))
+        limits = fit.limits
+        resources = limits.amount if isinstance(limits, Resources) else None
+        estimator = self.configured(fit.params, resources)
         start = time.perf_counter()
-        by_rows = "resources" in limits and self.resource == "n_samples"
-        share = limits["resources"] / len(self.sample) if by_rows else None
-        raw, fold, model = self._prepare(estimator, fit, share)
+        raw, fold, model = self._prepare(estimator, fit, resources)
         on_one_thread(model)
-        detail: dict[str, Any] = {}
+        detail: Detail = {}
         try:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", ConvergenceWarning)
-                last_step = self._fit(model, fold, limits.get("bar"), detail)
+                last_step = self._fit(model, fold, limits, detail)
             detail["unconverged"] = any(issubclass(w.category, ConvergenceWarning) for w in caught)
         except _Pruned:
             return Score("pruned", detail["curve"][-1][1], detail)
         detail["fit_time"] = time.perf_counter() - start
         whole = Pipeline([*fold.steps, (estimator.steps[-1][0], model)]) if fold.steps else model
         cut = None
-        if "threshold_splits" in limits and hasattr(model, "predict_proba"):
+        if isinstance(limits, NestedCut) and hasattr(model, "predict_proba"):
             cut = detail["threshold"] = self.threshold(
-                fit.params, limits["threshold_splits"], whole
+                fit.params, self.splits[limits.inner_study], whole
             )
         start = time.perf_counter()
         value = self._score("test", (model, fold.val), (whole, raw.val), cut, detail)
@@ -118,18 +120,19 @@ class EstimatorEvaluator:
         return Score("ok", value, detail)
 
     def _prepare(
-        self, estimator: Any, fit: FitRequest, share: float | None
+        self, estimator: Any, fit: FitRequest, resources: int | None
     ) -> tuple[TransformedFold, TransformedFold, Any]:
         """Return the fold before and after its preprocessing, and the model to fit."""
-        key: tuple[Any, ...] = fit.study, fit.key.fold, share
+        share = resources / len(self.sample) if resources and self.resource == "n_samples" else None
+        key: tuple[Hashable, ...] = fit.study, fit.key.fold, share
         split = self.splits[fit.study][fit.key.fold]
         raw = fold = self._folds.get(key, partial(self._split, estimator, split, share))
         if not is_plain_pipeline(estimator) or "steps" in fit.params:
             return raw, fold, estimator
         for name, _ in estimator.steps[:-1]:
             own = {k: v for k, v in fit.params.items() if k.split("__")[0] == name}
-            resources = self.resource.split("__")[0] == name and (fit.limits or {}).get("resources")
-            key = (*key, joblib.hash(own) if own else None, resources)
+            takes_resources = self.resource.split("__")[0] == name
+            key = (*key, joblib.hash(own) if own else None, takes_resources and resources)
             fold = self._folds.get(key, partial(fold.after, estimator, name))
         fold = replace(fold, train=for_last_step(estimator, fold.train))
         return raw, fold, estimator.steps[-1][1]
@@ -138,7 +141,7 @@ class EstimatorEvaluator:
     def _classes(self) -> np.ndarray | None:
         return splitters.class_codes(self.estimator, self.sample.y)
 
-    def _split(self, estimator: Any, split: Split, share: float | None) -> TransformedFold:
+    def _split(self, estimator: Any, split: Fold, share: float | None) -> TransformedFold:
         train, val = split
         if share is not None:
             train, val = (
@@ -149,13 +152,9 @@ class EstimatorEvaluator:
         return TransformedFold(self.sample.take(train, columns), unseen)
 
     def _fit(
-        self,
-        model: Any,
-        fold: TransformedFold,
-        thresholds: dict[int, float] | None,
-        detail: dict[str, Any],
+        self, model: Any, fold: TransformedFold, limits: FitLimits, detail: Detail
     ) -> int | None:
-        if thresholds is None:
+        if not isinstance(limits, Thresholds):
             fit_whole(model, fold.train)
             return None
         detail["curve"] = []
@@ -163,7 +162,7 @@ class EstimatorEvaluator:
         def look(step: int, so_far: Any) -> None:
             decide = self._decisions(so_far, fold.val, None)
             detail["curve"].append((step, self.scoring.value(so_far, fold.val, decide)))
-            if is_behind(detail["curve"], thresholds):
+            if is_behind(detail["curve"], limits.by_step):
                 raise _Pruned
 
         return fit_watched(model, fold.train.for_fit, look)
@@ -179,7 +178,12 @@ class EstimatorEvaluator:
         return Cuts(self.scoring, model, sample, proba).cross_fitted()
 
     def _score(
-        self, side: str, last: View, whole: View, cut: float | None, detail: dict[str, Any]
+        self,
+        side: Literal["test", "train"],
+        last: View,
+        whole: View,
+        cut: float | None,
+        detail: Detail,
     ) -> float:
         """Put one side's scores in `detail`, and return the one to maximise.
 
@@ -202,7 +206,7 @@ class EstimatorEvaluator:
                     fails and not failures.stands_in(self.error_score)
                 ):
                     raise
-                detail["error"] = failures.describe(error)
+                detail["error"] = described(error)
                 value = float(self.error_score) if fails else value
             else:
                 scores |= own

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import cloudpickle
 
-from ml4ray.errors import RunError
+from ml4ray.errors import RunError, described
 from ml4ray.estimators.arguments import ErrorScore
 from ml4ray.estimators.scoring import NoTargetError
 from ml4ray.fits.records import Score
@@ -22,17 +22,13 @@ def is_fatal(error: Exception, error_score: ErrorScore) -> bool:
     return error_score == "raise" or isinstance(error, NoTargetError)
 
 
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
-
-
 def fatal_score(error: Exception) -> Score:
     """Return the score that carries an error to the driver, which raises it and never logs it."""
     pickled = b""
     with suppress(Exception):  # a user's exception may hold anything
         pickled = cloudpickle.dumps(error)
     fatal = pickled, "".join(traceback.format_exception(error))
-    return Score("failed", detail={"fatal": fatal}, error=describe(error))
+    return Score("failed", detail={"fatal": fatal}, error=described(error))
 
 
 def raise_fatal(score: Score) -> None:

@@ -3,44 +3,44 @@
 import time
 import warnings
 from collections import Counter
-from contextlib import ExitStack
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
+from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.estimators import results
 from ml4ray.estimators.decisions import Cuts, probabilities, threshold_obstacle
-from ml4ray.estimators.execution import ConsoleProgress, Execution
+from ml4ray.estimators.execution import Execution
 from ml4ray.estimators.job import MAIN, Job
 from ml4ray.estimators.pipelines import fit_whole
+from ml4ray.estimators.progress import ConsoleProgress
 from ml4ray.estimators.routing import Router
 from ml4ray.estimators.sample import Sample
+from ml4ray.estimators.search_cv import SearchCV
+from ml4ray.fits.limits import NestedCut
 from ml4ray.fits.records import StudyOutcome, TrialRecord
-from ml4ray.runs import folder
-from ml4ray.runs.journal import Journal
+from ml4ray.runs.folder import open_for_writing
+from ml4ray.runs.journal import Journal, RunOptions, open_journal
 
 
 @dataclass(frozen=True)
 class Fitting:
     """One run of a checked job, which sets the fitted attributes of `search`."""
 
-    search: Any
+    search: SearchCV
     job: Job
     validation: Sample | None  # it chooses the cut, also where it does not score the candidates
 
-    def run_in(self, run_dir: Any) -> None:
+    def run_in(self, run_dir: Location | None) -> None:
         """Run the job, with its log in `run_dir` unless that is None."""
-        with ExitStack() as stack:
-            journal = None
-            if run_dir is not None:
-                store, fingerprint = folder.open_for_writing(run_dir), self.job.fingerprint
-                locked = folder.lock(store, fingerprint(self.search.timeout), overwrite=False)
-                journal = Journal(stack.enter_context(locked), time.time(), None, None)
-            self.run(journal)
+        if run_dir is None:
+            return self.run(None)
+        fingerprint = self.job.fingerprint(self.search.timeout)
+        with open_journal(open_for_writing(run_dir), fingerprint, RunOptions()) as journal:
+            return self.run(journal)
 
     def run(self, journal: Journal | None) -> None:
         search, job, log = self.search, self.job, self.search._log
@@ -60,8 +60,8 @@ class Fitting:
                 callback(trial.number + 1, total, score, plan.params(trial.draws))
 
         log(str(plan.pruning))
-        execution = Execution(search.timeout, job.arguments.max_cpus, journal)
-        outcomes = execution.run(job.plans, evaluator, on_trial)
+        execution = Execution(search.timeout, job.arguments.max_cpus, journal, on_trial)
+        outcomes = execution.run(job.plans, evaluator)
         self._report_failures(outcomes[MAIN], execution)
         self._choose(outcomes[MAIN], execution)
         if console:
@@ -132,8 +132,7 @@ class Fitting:
         for inner in self.job.plans[1:]:
             outcome = outcomes[inner.name]
             params = inner.params(outcome.trials[results.best_index(outcome)].draws)
-            splits = evaluator.splits[inner.name]
-            limits = {"threshold_splits": splits} if evaluator.tune_threshold else None
+            limits = NestedCut(inner.name) if evaluator.tune_threshold else None
             search.nested_params_.append(params)
             plans.append(inner.only(inner.name.replace("inner", "outer"), params, limits))
         scored = execution.run(plans, evaluator, timed=False)

@@ -1,7 +1,7 @@
 """One call of `SearchCV.fit`, checked and laid out before any model is fitted."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,11 +22,12 @@ from ml4ray.estimators.failures import stands_in
 from ml4ray.estimators.pipelines import is_plain_pipeline
 from ml4ray.estimators.plans import EstimatorPlan, pruning_of, strategy_settings
 from ml4ray.estimators.routing import Router
-from ml4ray.estimators.sample import Sample, Split
+from ml4ray.estimators.sample import Sample
 from ml4ray.estimators.scoring import Scoring
 from ml4ray.estimators.space import UserSpace, check_names
 from ml4ray.runs.fingerprint import Fingerprint, digest
 from ml4ray.splits import splitters
+from ml4ray.splits.policy import Fold
 
 MAIN = "SearchCV"
 
@@ -36,8 +37,8 @@ class Job:
     arguments: Arguments
     plans: list[EstimatorPlan]  # the search on all rows, then one per outer fold
     evaluator: EstimatorEvaluator
-    outer: list[Split]
-    inner: list[Split]  # of all rows, unless a validation set scores in their place
+    outer: list[Fold]
+    inner: list[Fold]  # of all rows, unless a validation set scores in their place
 
     @classmethod
     def of(
@@ -62,7 +63,7 @@ class Job:
         router = Router(search, scoring.scorers)
         sample, for_splitter = router.for_fit(sample, groups)
         validation = None if validation is None else router.for_scoring(validation)
-        freeze = partial(splitters.freeze, estimator=estimator, sample=sample, routed=for_splitter)
+        freeze = partial(splitters.folds_of, estimator, sample.X, sample.y, for_splitter)
 
         outer = [] if search.outer_cv is None else freeze(search.outer_cv)
         if outer or not splitters.yields_to_validation(search.cv):
@@ -71,9 +72,9 @@ class Job:
             log("validation_data has no weights, so candidates are scored without any.")
         everything = np.arange(len(sample))
         inner = [] if validation else freeze(search.cv)
-        splits: dict[str, Any] = {MAIN: inner or [(everything, everything[:0])]}
+        splits: dict[str, Sequence[Fold]] = {MAIN: inner or [Fold(everything, everything[:0])]}
         for number, split in enumerate(outer):
-            splits[f"{MAIN} inner {number}"] = freeze(search.cv, rows=split[0])
+            splits[f"{MAIN} inner {number}"] = freeze(search.cv, rows=split.train)
             splits[f"{MAIN} outer {number}"] = [split]
 
         state = search.random_state

@@ -12,6 +12,7 @@ from ml4ray.errors import InputError, unknown
 from ml4ray.estimators.checkpoints import unit_of
 from ml4ray.estimators.pipelines import is_plain_pipeline
 from ml4ray.estimators.space import UserSpace
+from ml4ray.fits.limits import FitLimits
 from ml4ray.fits.records import FitResult
 from ml4ray.search.enumeration import HalvingStrategy, ListStrategy, halving_schedule
 from ml4ray.search.pruning import BetweenRounds, make_pruner
@@ -95,7 +96,7 @@ class EstimatorPlan:
     seed: int
     candidates: Sequence[dict[str, Any]] = ()
     resources: Sequence[int] = ()  # per round of a halving search
-    limits: Sequence[Any] | None = None
+    limits: Sequence[FitLimits] = ()
 
     @classmethod
     def of(
@@ -149,7 +150,7 @@ class EstimatorPlan:
             resources=halving_schedule(len(candidates), least, most, settings.factor, **options),
         )
 
-    def only(self, name: str, params: dict[str, Any], limits: Any) -> "EstimatorPlan":
+    def only(self, name: str, params: dict[str, Any], limits: FitLimits) -> "EstimatorPlan":
         """Return a study of one candidate on one split."""
         return replace(
             self, name=name, folds=1, settings=Section(), candidates=[params], limits=[limits]

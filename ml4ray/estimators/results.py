@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.stats import rankdata
@@ -10,6 +10,8 @@ from scipy.stats import rankdata
 from ml4ray.errors import InputError
 from ml4ray.estimators.plans import EstimatorPlan
 from ml4ray.fits.records import FitResult, StudyOutcome
+
+SIDES: tuple[Literal["test", "train"], ...] = ("test", "train")
 
 
 def cv_results(
@@ -54,7 +56,7 @@ def cv_results(
                 column.data[row], column.mask[row] = candidate[name], False
     table |= {"params": params, "state": [trial.state for trial in trials]}
     for scorer in scorers:
-        for side in ("test", "train")[: 1 + train]:
+        for side in SIDES[: 1 + train]:
             scores = np.array(
                 [
                     [fit.get(side, {}).get(scorer, error_score) if fit else np.nan for fit in row]

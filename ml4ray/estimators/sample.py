@@ -10,8 +10,6 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _check_method_params
 
-Split = tuple[np.ndarray, np.ndarray]  # the positions of the training and the validation rows
-
 
 @dataclass(frozen=True)
 class Sample:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
@@ -17,10 +17,6 @@ from ml4ray.estimators.decisions import probabilities, value_at
 from ml4ray.estimators.routing import Router, routing_enabled
 from ml4ray.estimators.sample import Sample, writable
 from ml4ray.estimators.scoring import Scoring
-
-if TYPE_CHECKING:
-    from ml4ray.estimators.job import Job
-    from ml4ray.runs.journal import Journal
 
 
 def _delegated(name: str) -> Any:
@@ -72,6 +68,16 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
     __metadata_request__fit = {"groups": UNUSED}
 
     best_estimator_: Any
+    best_index_: int
+    best_params_: dict[str, Any]
+    best_score_: float
+    cv_results_: dict[str, Any]
+    multimetric_: bool
+    n_splits_: int
+    nested_params_: list[dict[str, Any]]
+    nested_scores_: np.ndarray
+    nested_thresholds_: list[float | None]
+    refit_time_: float
     scorer_: Any
     threshold_: float | None
     _target: str
@@ -163,13 +169,6 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         validation = None if validation_data is None else _validation(validation_data)
         job = Job.of(self, Sample(X, y, _given(params)), groups, validation, self._log)
         Fitting(self, job, validation).run_in(self.run_dir)
-        return self
-
-    def fit_job(self, job: "Job", validation: Sample | None, journal: "Journal | None") -> Self:
-        """Run a job that has been checked already, logging to `journal`."""
-        from ml4ray.estimators.fitting import Fitting
-
-        Fitting(self, job, validation).run(journal)
         return self
 
     def _log(self, message: str) -> None:

@@ -1,6 +1,8 @@
 """Finds the features that may only stand for time, in groups that are kept or dropped together."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -58,3 +60,12 @@ def _may_be_calendar_part(values: np.ndarray) -> bool:
         and values.max() < 366.5
         and np.allclose(values, values.round(), atol=1e-3)
     )
+
+
+@dataclass(frozen=True)
+class TimeChoice:
+    """The features that models do not get, and how the backtests scored without them."""
+
+    hidden: Sequence[str] = ()  # until the holdout is scored; chosen on the tuning rows alone
+    hidden_in_refit: Sequence[str] = ()  # chosen on all rows
+    values: list[float] = field(default_factory=list)  # the metric at each origin, in time order

@@ -1,19 +1,24 @@
 """The values that pass between a study, its fits, the log and the reports."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from ml4ray.fits.limits import FitLimits, Screen
 
 # stopped: ended as hopeless, with a score that still ranks it.
 # pruned: ended by a pruner during the fit, which ends its trial.
 # cut: ended by the clock or a cancel, so it says nothing about the parameters.
 Status = Literal["ok", "stopped", "pruned", "failed", "cut"]
-State = Literal["complete", "pruned", "failed"]
+State = Literal["complete", "pruned", "failed"]  # of a trial
+# trial: drawn by the sampler. recheck: a good screen, repeated on more rows.
+# confirm: the best screen, fitted in full. baseline: the library's defaults.
+Stage = Literal["trial", "recheck", "confirm", "baseline"]
 
 
 class FitKey(NamedTuple):
-    # "trial", "recheck" for a good screen on more rows, "confirm" for the finalist's full fit,
-    # or "baseline" for the defaults
-    stage: str
+    """Names a fit within its study."""
+
+    stage: Stage
     trial: int
     fold: int
 
@@ -24,28 +29,51 @@ class FitRequest:
 
     study: str
     key: FitKey
-    draws: dict[str, Any]
-    params: dict[str, Any]
-    limits: Any = None  # for the evaluator: a screen, a pruning bar, a number of rows
+    draws: dict[str, Any]  # the sampler's raw values
+    params: dict[str, Any]  # the hyperparameters that follow from them
+    limits: FitLimits = None
     threads: int = 1
     useful_threads: int = 1  # if there are cores to spare; the result is the same
     work: float = 1  # roughly, against the search's other fits
     speculative: bool = False  # pruning may yet discard it
 
+    @property
+    def screen(self) -> Screen | None:
+        return self.limits if isinstance(self.limits, Screen) else None
+
+
+class Detail(TypedDict, total=False):
+    """What a fit reports beside its score. The log keeps it as JSON."""
+
+    # Of a roster fit:
+    rounds: int  # up to the best one
+    loss: float  # the stopping loss there
+    holdout: list[float | None]  # the score on a sample of the holdout, then on each block of it
+    # Of a SearchCV fit:
+    test: dict[str, float]  # by scorer
+    train: dict[str, float]
+    curve: list[tuple[int, float]]  # the score after each step that was looked at
+    fit_time: float
+    score_time: float
+    threshold: float
+    unconverged: bool
+    error: str  # of a fit or a scorer that `error_score` stood in for
+    fatal: tuple[bytes, str]  # a pickled error that ends the search, and its traceback
+
 
 @dataclass(frozen=True)
 class Score:
-    """What an evaluator makes of a fit. A higher value is better."""
+    """What a worker makes of a fit. A higher value is better."""
 
     status: Status
     value: float | None = None
-    detail: dict[str, Any] = field(default_factory=dict)
+    detail: Detail = field(default_factory=Detail)
     error: str | None = None
 
 
 @dataclass(frozen=True)
 class FitResult:
-    """A fit's score, and where and when it ran: one record of the log."""
+    """What a fit returns: its score, and where and when it ran. It is one record of the log."""
 
     study: str
     key: FitKey
@@ -90,6 +118,8 @@ class TrialRecord:
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a study has come."""
+
     done: int
     total: int
     best: float | None

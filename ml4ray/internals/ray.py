@@ -1,4 +1,4 @@
-"""Every use of Ray's private names. tests/runs/test_ray_internals.py fails if Ray changes one."""
+"""Every use of Ray's private names."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager

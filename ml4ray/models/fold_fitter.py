@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from autogluon.common import FeatureMetadata
 
 from ml4ray.config.specs import Spec
 from ml4ray.data.dataset import Rows
 from ml4ray.data.target import Target
-from ml4ray.fits.records import FitRequest, Score, Status
+from ml4ray.fits.records import Detail, FitRequest, Score, Status
 from ml4ray.models.family import Family, TrialContext
 from ml4ray.scoring.objective import Objective
 from ml4ray.scoring.scored import Scored
-from ml4ray.splits.policy import Fold
+from ml4ray.splits.policy import Fold, dealt
 
 CACHED_CELLS = 200_000_000  # of the prepared folds that one worker keeps
 SCREEN_VAL_ROWS = 20_000
@@ -45,13 +46,13 @@ class FoldData:
 
 @dataclass
 class FoldFitter:
-    """Generated features and encoded labels, as the final predictor will see them."""
+    """Trains and scores a roster's fits on a worker, on features as the predictor sees them."""
 
     rows: Rows
     folds: list[Fold]
     # Full fits are also scored on these held-out rows, for the report alone: no study reads it.
     holdout_sample: Rows
-    metadata: Any
+    metadata: FeatureMetadata
     target: Target
     objective: Objective
     specs: dict[str, Spec]
@@ -66,16 +67,16 @@ class FoldFitter:
         model, fold = self.fit(fit, seconds)
         stopper = model.stopper
         status = _STATUS[stopper.ending] if stopper else "ok"
-        detail: dict[str, Any] = {}
+        detail: Detail = {}
         if stopper and math.isfinite(stopper.loss):
             detail = {"rounds": stopper.rounds, "loss": float(stopper.loss)}
-        if fit.limits is None and fit.key.fold == len(self.folds) - 1 and len(self.holdout_sample):
+        if fit.screen is None and fit.key.fold == len(self.folds) - 1 and len(self.holdout_sample):
             detail["holdout"] = self._holdout_scores(self._scored(model, self.holdout_sample))
         return Score(status, self._scored(model, fold.val).strict_score(), detail)
 
     def fit(self, fit: FitRequest, seconds: float = math.inf) -> tuple[Family, FoldData]:
         kind = self.specs[fit.study].model_class()
-        fold = self._fold(fit.key.fold, fit.limits.rows if fit.limits else None)
+        fold = self._fold(fit.key.fold, fit.screen.rows if fit.screen else None)
         model = kind(
             path=tempfile.gettempdir(),  # nothing is saved; without a path AutoGluon makes one
             name="trial",
@@ -85,7 +86,7 @@ class FoldFitter:
         )
         frames = fold.train.X, fold.val.X, self.holdout_sample.X
         model.trial = TrialContext(
-            frames, fold.caches.setdefault(kind, {}), fit.threads, fit.limits
+            frames, fold.caches.setdefault(kind, {}), fit.threads, fit.screen
         )
         model.fit(
             X=fold.train.X,
@@ -129,14 +130,8 @@ class FoldFitter:
         return Scored(rows, output, self.target, self.objective.metric).at_own_cut()
 
     def _holdout_scores(self, scored: Scored) -> list[float | None]:
-        holdout_sample = scored.rows
-        order = (
-            np.argsort(holdout_sample.y, kind="stable")
-            if self.target.classes
-            else np.arange(len(holdout_sample))
-        )
-        blocks = (order[block::HOLDOUT_BLOCKS] for block in range(HOLDOUT_BLOCKS))
-        scores = map(scored.score, (order, *blocks))
+        classes = scored.rows.y if self.target.classes else np.zeros(len(scored.rows))
+        scores = map(scored.score, (*dealt(classes, 1), *dealt(classes, HOLDOUT_BLOCKS)))
         return [score if math.isfinite(score) else None for score in scores]
 
 

@@ -10,18 +10,17 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 
-from ml4ray.data.columns import Column, Reader, Schema, as_frame
-from ml4ray.data.labelled import open_labelled, schema_of, type_features
-from ml4ray.data.labels import MAX_INFERRED_CLASSES, read_labels
-from ml4ray.data.target import Target, sorted_classes
+from ml4ray.data.columns import Column, Schema, as_frame
+from ml4ray.data.labelled import open_labelled, schema_of, split_keys, type_features
+from ml4ray.data.target import Target, sorted_target
 from ml4ray.errors import InputError
 from ml4ray.estimators.job import Job
 from ml4ray.estimators.pipelines import Sample
 from ml4ray.estimators.search_cv import SearchCV
 from ml4ray.recipes import parts
 from ml4ray.recipes.schema import Modeling, Recipe, Splitter
-from ml4ray.splits.plan import with_copies
-from ml4ray.splits.policy import SplitPolicy
+from ml4ray.splits.copies import with_copies
+from ml4ray.splits.policy import Fold, SplitPolicy
 from ml4ray.splits.splitters import check_classes
 
 MODEL = "model"
@@ -29,6 +28,8 @@ MODEL = "model"
 
 @dataclass(frozen=True)
 class RecipeJob:
+    """A recipe that is ready to run: its rows, its `SearchCV`, and that search's checked job."""
+
     recipe: Recipe
     target: Target
     schema: Schema
@@ -63,7 +64,7 @@ def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> RecipeJo
     opened = open_labelled(data, recipe.data, label, needed=named)
     table, reader = opened.table, opened.reader
     notes.extend(opened.notes)
-    target, y = _target(table[label], reader, is_classifier(model))
+    target, y = sorted_target(table[label], reader, is_classifier(model))
     typed = type_features({name: c for name, c in table.items() if name != label}, reader, notes)
     groups = _take_groups(typed, modeling, folding, notes)
     schema = schema_of(typed, reader)
@@ -108,25 +109,6 @@ def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> RecipeJo
     )
 
 
-def _target(column: pd.Series, reader: Reader, classifier: bool) -> tuple[Target, np.ndarray]:
-    """Classes are coded in sorted order, so that the last is the positive one."""
-    name = str(column.name)
-    labels = read_labels(column, name, reader, "multiclass" if classifier else "regression")
-    if missing := int(labels.isna().sum()):
-        raise InputError(
-            f"The label {name!r} is missing or infinite in {missing:,} rows. Drop them."
-        )
-    if labels.nunique() < 2:
-        raise InputError(f"The label {name!r} has fewer than two different values.")
-    target = Target(name, "regression")
-    if classifier:
-        classes = sorted_classes(labels)
-        if isinstance(classes[0], float) and len(classes) > MAX_INFERRED_CLASSES:
-            raise InputError(f"The label {name!r} is a quantity, and the model is a classifier.")
-        target = Target(name, "binary" if len(classes) == 2 else "multiclass", tuple(classes))
-    return target, target.encode(labels)
-
-
 def _take_groups(
     typed: dict[str, tuple[Column, pd.Series]], modeling: Modeling, folding: str, notes: list[str]
 ) -> np.ndarray | None:
@@ -143,14 +125,8 @@ def _take_groups(
             return np.arange(len(next(iter(typed.values()))[1]))
     if name is None:
         return None
-    column, values = typed.pop(name)
-    if values.isna().any():
-        raise InputError(
-            f"{name!r} decides the folds, and is empty in {values.isna().sum():,} rows."
-        )
-    if folding == "time_series_split" and column.kind not in ("date", "number"):
-        raise InputError(f"cv_time_column is {name!r}, which holds no dates or numbers.")
-    return pd.factorize(values, sort=True)[0]
+    key = "cv_time_column" if folding == "time_series_split" else "cv_group_column"
+    return split_keys(*typed.pop(name), key)
 
 
 def _set_aside(
@@ -160,26 +136,19 @@ def _set_aside(
     y: np.ndarray,
     groups: np.ndarray | None,
     folding: str,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Groups and time hold for the test and validation rows as they do for the folds."""
+) -> Fold:
+    """Set a share of the rows aside, keeping to groups and time as the folds do."""
     if not share:
-        return rows, rows[:0]
+        return Fold(rows, rows[:0])
     if groups is not None:
         seed, classes = splitter.random_state, y if splitter.stratify else None
         if folding == "time_series_split":
             return SplitPolicy(seed, times=groups).carve(rows, share)
         return SplitPolicy(seed, classes, groups).carve(rows, share)
     try:
+        options = {"random_state": splitter.random_state, "shuffle": splitter.shuffle}
         strata = y[rows] if splitter.stratify else None
-        return tuple(
-            train_test_split(
-                rows,
-                test_size=share,
-                random_state=splitter.random_state,
-                shuffle=splitter.shuffle,
-                stratify=strata,
-            )
-        )
+        return Fold(*train_test_split(rows, test_size=share, stratify=strata, **options))
     except ValueError as error:
         raise InputError(f"{parts.SPLITTER}: {error}") from None
 

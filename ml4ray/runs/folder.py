@@ -1,9 +1,8 @@
 """The only code that claims a run folder or publishes to it."""
 
-import json
 import os
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 from ml4ray.data.locations import Location, is_uri
 from ml4ray.errors import InputError, RunError, listed
+from ml4ray.host.jobs import in_ray_job
 from ml4ray.runs import layout, lease
 from ml4ray.runs.fingerprint import SEARCH_VERSION, Fingerprint
 from ml4ray.runs.layout import FINGERPRINT, FORMAT, LOGS, RUN, published, read_marker
@@ -19,10 +19,6 @@ from ml4ray.runs.overlap import refuse_run_over_inputs
 from ml4ray.runs.store import Store
 
 _LITTER = {lease.FOLDER, ".DS_Store", "Thumbs.db", "lost+found"}
-
-
-def in_ray_job() -> bool:
-    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
 def request_stop(store: Store) -> None:
@@ -66,14 +62,6 @@ def open_for_writing(
     refuse_run_over_inputs(store, reads)
     layout.refuse_taken(store, [FINGERPRINT, *writes])
     return store
-
-
-def write_record(
-    bundle: Path, record: Mapping[str, Any], default: Callable[[Any], Any] | None = None
-) -> None:
-    """Write a bundle's run.json, with the list of its other files. `default` is json's."""
-    text = json.dumps({**record, "files": Store(bundle).files()}, indent=2, default=default)
-    (bundle / RUN).write_text(text + "\n", "utf-8")
 
 
 @dataclass(frozen=True)

@@ -4,32 +4,49 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from ml4ray.errors import Cancelled
 from ml4ray.events import Event, Kind, Observer
 from ml4ray.fits.records import FitResult
-from ml4ray.runs.folder import LockedFolder
+from ml4ray.runs.fingerprint import Fingerprint
+from ml4ray.runs.folder import LockedFolder, lock
+from ml4ray.runs.store import Store
 
 STOP_POLL_SECONDS = 2
 
 
-class Journal:
-    """Time that earlier attempts spent on the search is charged. Downtime is not."""
+@dataclass(frozen=True)
+class RunOptions:
+    """The arguments of `fit_pipeline` that say how to run, and change no result."""
 
-    def __init__(
-        self,
-        folder: LockedFolder,
-        started: float,
-        observer: Observer | None,
-        cancel: threading.Event | None,
-    ) -> None:
+    address: str | None = None
+    overwrite: bool = False
+    on_event: Observer | None = None
+    cancel: threading.Event | None = None
+    started: float = field(default_factory=time.time)
+
+
+@contextmanager
+def open_journal(
+    store: Store, fingerprint: Fingerprint, options: RunOptions
+) -> Iterator["Journal"]:
+    """Lock a run folder for the block, and continue its log if the fingerprint allows."""
+    with lock(store, fingerprint, overwrite=options.overwrite) as folder:
+        yield Journal(folder, options)
+
+
+class Journal:
+    """Records a run's events and elapsed time, including earlier attempts but not downtime."""
+
+    def __init__(self, folder: LockedFolder, options: RunOptions) -> None:
         self.folder = folder
-        self._observer = observer
-        self._cancel = cancel or threading.Event()
+        self._observer = options.on_event
+        self._cancel = options.cancel or threading.Event()
         spent = (r["at"] for r in folder.history if r["kind"] in ("result", "progress"))
         self.spent_earlier = max(spent, default=0)
-        self.origin = started - self.spent_earlier
+        self.origin = options.started - self.spent_earlier
         self.stages: dict[str, dict[str, Any]] = {}
         self.warnings: list[str] = []
         self.notes: list[str] = []

@@ -2,31 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ml4ray.fits.records import FitRequest
 
-Phase = Literal["open", "closing", "over"]
+Phase = Literal["open", "closing", "over"]  # closing: only time for the finalists is left
 CLOSING_MARGIN = 1.3
 MAX_CLOSING_SHARE = 0.6  # of the search, so that screening always gets the rest
-
-
-def fit_floor(limit: float) -> float:
-    """Return the seconds that the search must leave to the final fit."""
-    return min(limit, max(limit / 4, 10))
-
-
-def search_deadline(limit: float | None) -> float:
-    """Return when the search ends, in seconds from the start of the command."""
-    if limit is None:
-        return math.inf
-    return max(0, min(limit / 2, limit - fit_floor(limit) - wrap_up_reserve(limit)))
-
-
-def wrap_up_reserve(limit: float) -> float:
-    """Return the seconds kept back for evaluating, reporting and uploading."""
-    return min(1 + limit / 20, 300)
 
 
 def donations(core_seconds: Mapping[str, float]) -> dict[str, tuple[float, float]]:
@@ -39,22 +22,25 @@ def donations(core_seconds: Mapping[str, float]) -> dict[str, tuple[float, float
 
 @dataclass(frozen=True)
 class Demand:
-    """A study's whole position. Counts only rise, so stating it twice does no harm."""
+    """The cores that a study holds and wants. Counts only rise, so repeating it does no harm."""
 
     holder: str = ""  # changes when a study restarts, and its counts with it
     taken: int = 0  # cores, of all that were ever granted
     returned: int = 0
     waiting: tuple[int, ...] = ()  # the cores of each fit that it could start, in order
-    used: float = 0  # core-seconds
-    typical: float = 0  # seconds of one fit
-    closing: tuple[float, ...] = ()  # the core-seconds of each fit that it needs before the end
     open_fits: int = 0  # running or waiting
     open_work: float = 0  # of those
     staged: bool = False  # whether long fits can only start once its trials have ended
+    # These change all the time, which alone is no reason to tell the allocator.
+    used: float = field(default=0, compare=False)  # core-seconds
+    typical: float = field(default=0, compare=False)  # seconds of one fit
+    closing: tuple[float, ...] = field(default=(), compare=False)  # see `closing_fits`
 
 
 @dataclass(frozen=True)
 class Grant:
+    """The allocator's answer to a study's `Demand`."""
+
     cores: int  # ever granted to this holder
     phase: Phase
     seconds_left: float
@@ -73,7 +59,7 @@ class CoreAllocator:
 
     A study that wants less than an equal slice thereby donates the rest. While none can have used
     up its slice, each gets one core, and staged studies, which would end last, come first for the
-    others. The ledger keeps nothing that the studies cannot tell it again, so a new one
+    others. The allocator keeps nothing that the studies cannot tell it again, so a new one
     can take over at any moment.
     """
 

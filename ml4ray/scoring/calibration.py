@@ -11,6 +11,7 @@ from ml4ray.data.dataset import Rows
 from ml4ray.scoring.metrics import log_loss
 from ml4ray.scoring.scored import Scored
 from ml4ray.scoring.thresholds import DEFAULT_CUT, best_cut, cross_fitted_flags
+from ml4ray.splits.policy import dealt
 
 PARTS = 5
 MIN_ROWS = 100
@@ -49,12 +50,12 @@ def calibrate(rows: Rows, proba: np.ndarray) -> Adjustment:
         return Adjustment(None, proba)
     crossed, everything = np.empty(proba.shape), np.arange(len(rows))
     stride = 1 + len(rows) // MAX_ROWS
-    for part in parts(rows, PARTS):
+    for part in dealt(rows.y, PARTS):
         crossed[part] = scale(proba[part], fit(np.delete(everything, part)[::stride]))
     gains = [
         log_loss(rows.y[at], proba[at], _at(rows.weights, at))
         - log_loss(rows.y[at], crossed[at], _at(rows.weights, at))
-        for at in parts(rows, 4 * PARTS)
+        for at in dealt(rows.y, 4 * PARTS)
     ]
     helps = np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
     return Adjustment(fit(everything[::stride]), crossed) if helps else Adjustment(None, proba)
@@ -93,14 +94,8 @@ def choose_cut(scored: Scored) -> tuple[float, np.ndarray]:
 
 
 def enough(rows: Rows) -> bool:
-    """On rows of nearly one class, ever sharper probabilities would always seem better."""
+    """Return whether enough rows lie outside the commonest class to calibrate on."""
     return len(rows) >= MIN_ROWS and len(rows) - np.bincount(rows.y).max() >= MIN_OTHER_ROWS
-
-
-def parts(rows: Rows, count: int) -> list[np.ndarray]:
-    """Deal the rows into parts that each have their share of every class."""
-    by_class = np.argsort(rows.y, kind="stable")
-    return [by_class[start::count] for start in range(count)]
 
 
 def _at(weights: np.ndarray | None, at: np.ndarray) -> np.ndarray | None:

@@ -21,6 +21,7 @@ from sklearn import metrics
 from ml4ray.config import Ml4Config
 from ml4ray.config.schema import Task
 from ml4ray.errors import InputError, unknown
+from ml4ray.internals.autogluon import function_of, with_function
 
 _ALIASES = {
     "logloss": "log_loss",
@@ -210,9 +211,7 @@ def _imported(path: str) -> Any:
 def _custom(function: Any, config: Ml4Config, task: Task, y: np.ndarray) -> Scorer:
     """Wrap a function. Its direction is whichever way rates right answers above wrong ones."""
     if isinstance(function, Scorer):
-        scorer = cloudpickle.loads(cloudpickle.dumps(function))
-        scorer._score_func = Portable(function._score_func)
-        return scorer
+        return with_function(function, Portable(function_of(function)))
     name = getattr(function, "__name__", "metric")
     argument = ""
     with suppress(IndexError, TypeError, ValueError):

@@ -5,6 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from ml4ray.splits.policy import dealt
+
 DEFAULT_CUT = 0.5
 PARTS = 4
 QUICK_TRIES = 24  # a search rates every candidate at this many cuts for each part
@@ -44,8 +46,7 @@ def cross_fitted_flags(
     `score` takes some row positions and a mask of those flagged. Higher is better.
     """
     everything, flags = np.arange(len(proba)), np.empty(len(proba), dtype=bool)
-    by_class = np.argsort(positive ^ (positive.mean() > 0.5), kind="stable")
-    for part in (by_class[start::PARTS] for start in range(min(PARTS, len(proba)))):
+    for part in dealt(positive ^ (positive.mean() > 0.5), min(PARTS, len(proba))):
         rest = np.delete(everything, part)
         cut = best_cut(positive[rest], proba[rest], partial(score, rest), QUICK_TRIES)
         flags[part] = proba[part] > cut

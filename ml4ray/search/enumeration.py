@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ml4ray.fits.limits import FitLimits, Resources
 from ml4ray.search.study import Trial
 
 
@@ -15,7 +16,7 @@ class ListStrategy:
     """A grid or a random search. No trial waits for another."""
 
     candidates: Sequence[dict[str, Any]]
-    limits: Sequence[Any] | None = None
+    limits: Sequence[FitLimits] = ()
     total: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -60,7 +61,7 @@ class HalvingStrategy:
             number,
             draws,
             self._candidates[candidate],
-            limits=[{"resources": resources}] * self._folds,
+            limits=[Resources(resources)] * self._folds,
         )
 
     def tell(self, trial: Trial) -> None:

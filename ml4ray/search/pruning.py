@@ -11,6 +11,7 @@ from typing import Protocol
 
 import optuna
 
+from ml4ray.fits.limits import Thresholds
 from ml4ray.search.study import Trial
 from ml4ray.search.thresholds import LEADERS, PruningThresholds
 
@@ -71,7 +72,7 @@ def _frozen(values: Sequence[float]) -> optuna.trial.FrozenTrial:
 
 
 class BetweenFolds:
-    """Holds the mean of a trial's first folds to a bar."""
+    """Prunes a trial if the mean of its first folds is below their threshold."""
 
     def __init__(self, thresholds: PruningThresholds) -> None:
         self._thresholds = thresholds
@@ -123,7 +124,7 @@ class Race(BetweenFolds):
 
 
 class BetweenRounds:
-    """Also holds the first fold to a bar while it trains. The bar travels as that fit's terms."""
+    """Prunes between folds, and also during the first one, whose fit is given thresholds."""
 
     def __init__(self, rule: str, folds: int) -> None:
         self._thresholds = PruningThresholds(rule)
@@ -137,7 +138,7 @@ class BetweenRounds:
 
     def arm(self, trial: Trial, rivals: int) -> None:
         trial.limits = [
-            {"bar": self._thresholds.snapshot(trial.number)},
+            Thresholds(self._thresholds.snapshot(trial.number)),
             *[None] * (self._folds - 1),
         ]
         self._between_folds.arm(trial, rivals)

@@ -128,8 +128,8 @@ class RosterStudy:
     def wanted(self) -> Iterator[FitRequest]:
         for fit in self._board.wanted():
             plan = self._plan
-            rows = fit.limits.rows if fit.limits else plan.space.facts.rows
-            cheap = fit.limits and plan.space.spec.screening
+            rows = fit.screen.rows if fit.screen else plan.space.facts.rows
+            cheap = fit.screen and plan.space.spec.screening
             yield replace(
                 fit,
                 threads=plan.threads(rows),

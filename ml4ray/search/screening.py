@@ -14,7 +14,6 @@ from ml4ray.search.study import Strategy, Trial
 
 SHORTLIST = 4
 SHORTLIST_WORK_FACTOR = 4
-RECHECK_FOLDS = 5
 FINE_BINS_COST = 1.5
 SCREENS_PER_FULL_FIT = 6  # on equal rows: a lower rate, and longer patience
 MIN_SAMPLE_ROWS = 8000

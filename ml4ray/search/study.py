@@ -6,11 +6,13 @@ from statistics import fmean
 from typing import Any, Protocol
 
 from ml4ray.errors import RunError
+from ml4ray.fits.limits import FitLimits
 from ml4ray.fits.records import (
     FitKey,
     FitRequest,
     FitResult,
     Progress,
+    Stage,
     State,
     StudyOutcome,
     TrialRecord,
@@ -25,8 +27,8 @@ class Trial:
     draws: dict[str, Any]
     params: dict[str, Any]
     guided: bool = False
-    stage: str = "trial"
-    limits: Sequence[Any] | None = None  # per fold
+    stage: Stage = "trial"
+    limits: Sequence[FitLimits] = ()  # per fold
     folds: Sequence[int] = ()  # the study's, unless given
     # Given the first folds' scores, says whether to skip the rest. None waits for rivals.
     prune: Callable[[Sequence[float]], bool | None] | None = None
@@ -69,7 +71,7 @@ class Strategy(Protocol):
 
 
 class StudyProtocol(Protocol):
-    """What the runtime needs of a study."""
+    """What scheduling needs of a study. `Study` and `RosterStudy` implement it."""
 
     told: list[Trial]
     staged: bool  # whether other fits follow its trials
@@ -79,11 +81,19 @@ class StudyProtocol(Protocol):
     def wanted(self) -> Iterator[FitRequest]: ...
     def wants(self, key: FitKey) -> bool: ...
     def record(self, result: FitResult) -> None: ...
-    def closing_fits(self) -> list[float]: ...
-    def wind_down(self) -> None: ...
-    def close(self) -> None: ...
+    def closing_fits(self) -> list[float]: ...  # the core-seconds of those after `wind_down`
+    def wind_down(self) -> None: ...  # no more trials, only what it takes to name a winner
+    def close(self) -> None: ...  # no more fits
     def progress(self) -> Progress: ...
     def outcome(self) -> StudyOutcome: ...
+
+
+class StudyFactory(Protocol):
+    """Builds a study inside its actor, from the results of any earlier attempt. It is pickled."""
+
+    @property
+    def name(self) -> str: ...
+    def build(self, history: Iterable[FitResult]) -> StudyProtocol: ...
 
 
 class Scoreboard:
@@ -104,7 +114,7 @@ class Scoreboard:
         self._open[trial.stage, trial.number] = trial
         self._review(trial)
 
-    def drop(self, stage: str | None = None) -> None:
+    def drop(self, stage: Stage | None = None) -> None:
         """Give up on the open trials of one stage, or of all."""
         self._open = {key: t for key, t in self._open.items() if stage not in (None, t.stage)}
         self._waiting.clear()
@@ -230,7 +240,6 @@ class Study:
         self._advance()
 
     def closing_fits(self) -> list[float]:
-        """Return the core-seconds of each fit that would still be needed after `wind_down`."""
         return []
 
     def wind_down(self) -> None:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from ml4ray.errors import InputError, RunError
+from ml4ray.errors import InputError, RunError, described
 from ml4ray.host.quiet import quiet
 from ml4ray.host.versions import by_library, recorded_versions
 from ml4ray.runs.probe import agrees
@@ -59,8 +59,7 @@ class Compatibility:
         except (InputError, RunError, OSError, MemoryError):
             raise
         except Exception as error:  # a pickle of another version may raise anything
-            reason = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-            raise self.refusal(f"cannot be loaded here ({reason})") from error
+            raise self.refusal(f"cannot be loaded here ({described(error, 200)})") from error
         if not same:
             raise self.refusal("does not give the predictions that it gave when it was saved")
         return model

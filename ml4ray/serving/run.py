@@ -1,7 +1,6 @@
 """The two kinds of finished run, and opening a folder as either. Nothing here starts Ray."""
 
 import json
-import os
 import pickle
 from contextlib import suppress
 from functools import cached_property
@@ -41,11 +40,6 @@ def load(path: Location, *, lazy: bool = False) -> "Run | RecipeRun":
     if not lazy:
         run.check_versions()
     return run
-
-
-def source_of(data: Any) -> str | None:
-    """Return where a table came from, if it has a place."""
-    return Store(data).location if isinstance(data, str | os.PathLike) else None
 
 
 class Run(FinishedRun):

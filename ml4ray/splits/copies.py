@@ -4,8 +4,14 @@ On both sides of a split, they would score a model on rows that it has learnt by
 are equal by chance are different: new rows will repeat them too, so they are split like any other.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ml4ray.splits.policy import SplitPolicy
 
 # Equal rows are copies if independent columns would give this share of them, or less.
 BY_CHANCE = 0.05
@@ -70,3 +76,29 @@ def _numbers_the_rows(column: pd.Series) -> bool:
 def _mixed(sets: np.ndarray, y: np.ndarray) -> int:
     """Count the sets that hold more than one label."""
     return int((pd.Series(y).groupby(sets).nunique() > 1).sum())
+
+
+def with_copies(
+    policy: SplitPolicy, X: pd.DataFrame, y: np.ndarray, notes: list[str]
+) -> SplitPolicy:
+    """Return the policy with each set of copied rows in one group, and note that it has any."""
+    sets = copy_sets(X, y, classes=policy.classes is not None)
+    if sets is None:
+        return policy
+    if policy.classes is not None:
+        # A class of one row and its copies must be on both sides, or it could not be learnt.
+        lone = (pd.Series(sets).groupby(y).transform("nunique") == 1).to_numpy()
+        sets = pd.factorize(np.where(lone, -1 - np.arange(len(y)), sets))[0]
+    if not (copies := len(y) - sets.max() - 1):
+        return policy
+    notes.append(
+        f"{copies:,} rows are copies of others. Each stays on the same side of every split as its "
+        "original, so that scores are those of new rows."
+    )
+    if policy.groups is None:
+        return replace(policy, groups=sets, only_copies=True)
+    # Groups that share a copied row become one.
+    links = coo_array(
+        (np.ones(len(y)), (sets, policy.groups + np.intp(len(y)))), shape=(2 * len(y),) * 2
+    )
+    return replace(policy, groups=connected_components(links, directed=False)[1][sets])

@@ -1,86 +1,60 @@
-"""A table's split policy, and the rows that it holds out."""
+"""How a roster run splits its table, decided once before any model is fitted."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from ml4ray.config import Ml4Config
-from ml4ray.config.schema import Data
-from ml4ray.data.columns import Column, Reader
+from ml4ray.data.dataset import Dataset
 from ml4ray.data.target import Target
 from ml4ray.errors import InputError, listed
-from ml4ray.splits.copies import copy_sets
-from ml4ray.splits.policy import SplitPolicy
+from ml4ray.splits.copies import with_copies
+from ml4ray.splits.policy import Fold, SplitPolicy
+
+RECHECK_FOLDS = 5
 
 
-def complete(values: pd.Series, name: str, key: str) -> pd.Series:
-    if missing := int(values.isna().sum()):
-        raise InputError(
-            f"{key} is {name!r}, which is empty in {missing:,} rows. Fill or drop them."
-        )
-    return values
+@dataclass(frozen=True)
+class FoldPlan:
+    """The holdout, and the folds of the other rows. Positions are those of the whole table."""
+
+    policy: SplitPolicy
+    tuning: np.ndarray  # all rows but the holdout
+    holdout: np.ndarray
+    search: list[Fold]  # that score the trials
+    notes: list[str]
+
+    @classmethod
+    def of(cls, dataset: Dataset, config: Ml4Config) -> "FoldPlan":
+        """Split a table. Raises InputError if it has too few rows, groups or times."""
+        rows, notes = dataset.rows, list[str]()
+        classes = rows.y if dataset.target.classes else None
+        policy = SplitPolicy(config.execution.seed, classes, dataset.groups, dataset.times)
+        # With a time column, copies share their time, and so their side.
+        if dataset.times is None and config.split.copies_together:
+            policy = with_copies(policy, rows.X, rows.y, notes)
+        tuning, holdout = _reserve_holdout(policy, dataset.target, rows.y, config)
+        return cls(policy, tuning, holdout, policy.folds(tuning, config.hpo.cv_folds), notes)
+
+    @property
+    def temporal(self) -> bool:
+        return self.policy.times is not None
+
+    @cached_property
+    def recheck(self) -> list[Fold]:
+        """Folds that validate on the rows which a single search fold does not."""
+        if len(self.search) != 1:
+            return []
+        folds = self.bag(RECHECK_FOLDS)
+        return sorted(folds, key=lambda fold: np.isin(fold.val, self.search[0].val).mean())[:-1]
+
+    def bag(self, count: int) -> list[Fold]:
+        """Return up to `count` folds of the tuning rows. One fold is a single slice."""
+        return self.policy.folds(self.tuning, count)
 
 
-def split_policy(
-    table: pd.DataFrame,
-    X: pd.DataFrame,
-    y: np.ndarray,
-    target: Target,
-    config: Ml4Config,
-    reader: Reader,
-    notes: list[str],
-) -> SplitPolicy:
-    classes = y if target.classes else None
-    groups = times = None
-    if name := config.split.group_column:
-        values = reader.convert(Column(name, "category"), table[name])
-        groups = complete(values, name, "split.group_column").cat.codes.to_numpy()
-    if name := config.split.time_column:
-        plain = Reader(Data(day_first=config.data.day_first), reader.decimal)
-        series = table[name]
-        column, values = plain.infer(
-            name, series.astype(object) if series.dtype == "category" else series
-        )
-        if column.kind not in ("date", "number"):
-            raise InputError(f"split.time_column is {name!r}, which holds no dates or numbers.")
-        times = pd.factorize(complete(values, name, "split.time_column"), sort=True)[0]
-    policy = SplitPolicy(config.execution.seed, classes, groups, times)
-    # With a time column, copies share their time, and so their side.
-    if times is None and config.split.copies_together:
-        return with_copies(policy, X, y, notes)
-    return policy
-
-
-def with_copies(
-    policy: SplitPolicy, X: pd.DataFrame, y: np.ndarray, notes: list[str]
-) -> SplitPolicy:
-    """Return the policy with each set of copied rows in one group, and note that it has any."""
-    sets = copy_sets(X, y, classes=policy.classes is not None)
-    if sets is None:
-        return policy
-    if policy.classes is not None:
-        # A class of one row and its copies must be on both sides, or it could not be learnt.
-        lone = (pd.Series(sets).groupby(y).transform("nunique") == 1).to_numpy()
-        sets = pd.factorize(np.where(lone, -1 - np.arange(len(y)), sets))[0]
-    if not (copies := len(y) - sets.max() - 1):
-        return policy
-    notes.append(
-        f"{copies:,} rows are copies of others. Each stays on the same side of every split as its "
-        "original, so that scores are those of new rows."
-    )
-    if policy.groups is None:
-        return replace(policy, groups=sets, only_copies=True)
-    # Groups that share a copied row become one.
-    links = coo_array(
-        (np.ones(len(y)), (sets, policy.groups + np.intp(len(y)))), shape=(2 * len(y),) * 2
-    )
-    return replace(policy, groups=connected_components(links, directed=False)[1][sets])
-
-
-def reserve_holdout(
+def _reserve_holdout(
     policy: SplitPolicy, target: Target, y: np.ndarray, config: Ml4Config
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the tuning rows and the holdout."""

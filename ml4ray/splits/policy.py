@@ -1,4 +1,4 @@
-"""The one split policy, behind the holdout, the tuning folds and the final bag."""
+"""ml4ray's own splitter, behind a roster's holdout, tuning folds and bag."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +11,7 @@ SLICE_FRACTION = 0.2
 
 
 class Fold(NamedTuple):
-    """Row positions, each side in rising order."""
+    """The positions of the rows that train a model, and of those that validate it."""
 
     train: np.ndarray
     val: np.ndarray
@@ -21,7 +21,7 @@ class Fold(NamedTuple):
 class SplitPolicy:
     """Splits rows by time if there are times, else by whole groups, in proportion to classes.
 
-    Each array has one entry per row of the table.
+    Each array has one entry per row of the table. A fold's sides are in rising order.
     """
 
     seed: int
@@ -110,3 +110,9 @@ class SplitPolicy:
         rank = np.empty(count, dtype=np.int64)
         rank[shuffled[np.argsort(stratum[shuffled], kind="stable")]] = np.arange(count)
         return rank[unit]
+
+
+def dealt(classes: np.ndarray, count: int) -> list[np.ndarray]:
+    """Deal the rows' positions into parts that each have their share of every class."""
+    by_class = np.argsort(classes, kind="stable")
+    return [by_class[start::count] for start in range(count)]

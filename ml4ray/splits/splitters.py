@@ -1,46 +1,49 @@
-"""Folds, frozen and checked before any fit."""
+"""scikit-learn's splitters as lists of `Fold`, for `SearchCV` and recipes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from sklearn import model_selection
 from sklearn.base import is_classifier
-from sklearn.utils import resample
+from sklearn.utils import _safe_indexing, resample
 from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import _check_method_params
 
 from ml4ray.errors import InputError
-from ml4ray.estimators.sample import Sample, Split
+from ml4ray.splits.policy import Fold
 
 _ORDINARY = ("KFold", "StratifiedKFold", "ShuffleSplit", "StratifiedShuffleSplit")
 _ONE_LABEL = ("binary", "multiclass")
 
 
-def freeze(
-    cv: Any,
+def folds_of(
     estimator: Any,
-    sample: Sample,
-    groups: Any = None,
+    X: Any,
+    y: Any,
+    params: Mapping[str, Any],
+    cv: Any,
     rows: np.ndarray | None = None,
-    routed: Mapping[str, Any] | None = None,
-) -> list[Split]:
-    """Split the sample, or only its `rows`, and return positions in the whole sample.
+) -> list[Fold]:
+    """Run a `cv` on all rows, or only on `rows`, and return positions among all of them.
 
-    The splitter gets `groups`, and the arguments in `routed`.
+    `params`, such as `groups`, go to the splitter.
     """
-    sample = Sample(sample.X, sample.y, {"groups": groups, **(routed or {})})
     if rows is not None:
-        part = sample.take(rows)
-        return [(rows[a], rows[b]) for a, b in freeze(cv, estimator, part, routed=part.params)]
-    splitter = model_selection.check_cv(cv, sample.y, classifier=is_classifier(estimator))
+        params, y = (
+            _check_method_params(X, params, rows),
+            y if y is None else _safe_indexing(y, rows),
+        )
+        inner = folds_of(estimator, _safe_indexing(X, rows), y, params, cv)
+        return [Fold(rows[train], rows[val]) for train, val in inner]
+    splitter = model_selection.check_cv(cv, y, classifier=is_classifier(estimator))
     try:
-        sides = splitter.split(sample.X, sample.y, **sample.params)
-        splits = [(_positions(a), _positions(b)) for a, b in sides]
+        folds = [Fold(*map(_positions, sides)) for sides in splitter.split(X, y, **params)]
     except ValueError as error:
         raise InputError(str(error)) from None
-    if not splits:
+    if not folds:
         raise InputError("cv gives no splits. A generator can be used only once.")
-    return splits
+    return folds
 
 
 def _positions(rows: Any) -> np.ndarray:
@@ -84,7 +87,7 @@ def yields_to_validation(cv: Any) -> bool:
     return cv is None or isinstance(cv, int) or type(cv).__name__ in _ORDINARY
 
 
-def check_classes(splits: list[Split], y: Any) -> None:
+def check_classes(splits: list[Fold], y: Any) -> None:
     if type_of_target(y) not in _ONE_LABEL:
         return
     y = np.asarray(y)
@@ -105,9 +108,9 @@ class ForwardSplit(model_selection.TimeSeriesSplit):
 
     __metadata_request__split = {"groups": True}
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Any:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
         times, rank = np.unique(
             np.arange(len(X)) if groups is None else groups, return_inverse=True
         )
         for earlier, later in super().split(times):
-            yield np.flatnonzero(np.isin(rank, earlier)), np.flatnonzero(np.isin(rank, later))
+            yield Fold(*(np.flatnonzero(np.isin(rank, side)) for side in (earlier, later)))

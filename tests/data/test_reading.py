@@ -9,9 +9,9 @@ import pytest
 import toys
 
 from ml4ray import InputError
-from ml4ray.automl.leaks import suspected_leaks
 from ml4ray.data import reading
 from ml4ray.data.dataset import load_dataset
+from ml4ray.data.leaks import suspected_leaks
 
 CLEAN = toys.table(rows=120).assign(
     amount=lambda t: (t["a"] * 900 + 5000).round(2),

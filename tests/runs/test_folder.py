@@ -9,7 +9,7 @@ import pytest
 import toys
 
 from ml4ray import InputError, RunError, fit_pipeline, load
-from ml4ray.refitting import refit
+from ml4ray.pipeline import refit
 from ml4ray.runs import folder, layout, lease
 from ml4ray.runs.fingerprint import Fingerprint
 from ml4ray.runs.log import LogWriter, read_log

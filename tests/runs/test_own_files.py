@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from ml4ray import InputError, RunError, fit_pipeline, load
 from ml4ray.host.scratch import Scratch
-from ml4ray.refitting import refit
+from ml4ray.pipeline import refit
 from ml4ray.runs import folder, layout
 from ml4ray.runs.fingerprint import Fingerprint
 from ml4ray.runs.store import Store

@@ -33,7 +33,7 @@ PICKLED = {
     "ml4ray.engine.bag:HeadBag",
     "ml4ray.engine.features:Features",
     "ml4ray.ensemble.bag:HeadBag",
-    "ml4ray.ensemble.final_fit:LabelUnit",
+    "ml4ray.ensemble.label_unit:LabelUnit",
     "ml4ray.estimators.folds:ForwardSplit",
     "ml4ray.estimators.pipelines:IqrFilter",
     "ml4ray.estimators.search_cv:SearchCV",

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ml4ray.fits.records import FitKey, FitRequest
-from ml4ray.scheduling.allocator import CoreAllocator, Demand, donations, fit_floor, search_deadline
+from ml4ray.scheduling.allocator import CoreAllocator, Demand, donations
+from ml4ray.scheduling.deadlines import fit_floor, search_deadline
 
 jobs = st.lists(st.tuples(st.floats(0.1, 5), st.integers(1, 2)), max_size=25)
 studies = st.dictionaries(st.sampled_from("abcd"), jobs, min_size=1)

@@ -20,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ml4ray import InputError, SearchCV, fit_pipeline, load
 from ml4ray.host import versions
-from ml4ray.refitting import refit
+from ml4ray.pipeline import refit
 from ml4ray.runs import probe
 
 ROOT = Path(__file__).parents[2]

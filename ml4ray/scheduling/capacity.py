@@ -1,9 +1,7 @@
-"""What the cluster offers right now."""
+"""What a cluster offers."""
 
 import math
 from dataclasses import dataclass, field
-
-import ray
 
 
 @dataclass(frozen=True)
@@ -11,14 +9,6 @@ class Capacity:
     """The CPUs and the memory of each living node that has CPUs."""
 
     nodes: dict[str, tuple[int, float]] = field(default_factory=dict)
-
-    @classmethod
-    def now(cls) -> "Capacity":
-        offers = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-        sizes = {
-            n: (int(offer.get("CPU", 0)), offer.get("memory", 0)) for n, offer in offers.items()
-        }
-        return cls({node: size for node, size in sizes.items() if size[0]})
 
     @property
     def cpus(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from statistics import stdev
 from typing import Any
 
-from ml4ray.automl.problem import Problem
+from ml4ray.config.schema import Hpo
 from ml4ray.config.specs import Spec
 from ml4ray.errors import listed
 from ml4ray.fits.records import FitResult, StudyOutcome, Winner
@@ -17,30 +17,26 @@ T_95 = 2.26  # Student's t for the holdout's ten blocks
 
 
 def search_report(
-    problem: Problem,
+    specs: Iterable[Spec],
+    hpo: Hpo,
     outcomes: Mapping[str, StudyOutcome],
     results: Iterable[FitResult],
-    seconds: float,
 ) -> dict[str, Any]:
+    """Describe each spec's study, and the core-seconds that it used, donated and received."""
     used = dict.fromkeys(outcomes, 0.0)
     for result in results:
         used[result.study] += result.core_seconds
     shares = donations(used)
     families = [
-        _family(spec, problem.config.hpo.num_trials, outcomes.get(spec.name))
+        _family(spec, hpo.num_trials, outcomes.get(spec.name))
         | dict(
             zip(("seconds_donated", "seconds_received"), shares.get(spec.name, (0, 0)), strict=True)
         )
         | {"core_seconds": used.get(spec.name, 0)}
-        for spec in problem.specs
-        if problem.config.hpo.provider == "ml4_optuna"
+        for spec in specs
+        if hpo.provider == "ml4_optuna"
     ]
-    return {
-        "provider": problem.config.hpo.provider,
-        "refusal": problem.refusal,
-        "elapsed_seconds": seconds,
-        "families": families,
-    }
+    return {"provider": hpo.provider, "families": families}
 
 
 def _family(spec: Spec, trials: int, searched: StudyOutcome | None) -> dict[str, Any]:

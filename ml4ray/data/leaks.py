@@ -12,10 +12,11 @@ MIN_CHANGES = 20
 GIVEAWAY = 0.95
 
 
-def suspected_leaks(dataset: Dataset) -> list[str]:
+def suspected_leaks(dataset: Dataset, tuning: np.ndarray) -> list[str]:
+    """Return warnings of columns that give the label away, or that number the rows."""
     rng = np.random.default_rng(0)
-    count = min(SAMPLE_ROWS, len(dataset.tuning))
-    rows = dataset.rows.take(rng.choice(dataset.tuning, count, replace=False))
+    count = min(SAMPLE_ROWS, len(tuning))
+    rows = dataset.rows.take(rng.choice(tuning, count, replace=False))
     regression = not dataset.target.classes
     giveaways, identifiers = [], []
     for name, column in rows.X.items():

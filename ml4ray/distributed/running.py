@@ -1,0 +1,46 @@
+"""The one way to run studies on a connected Ray, for the roster and for `SearchCV`."""
+
+from collections.abc import Callable, Sequence
+
+import ray
+
+from ml4ray.distributed.budget_actor import SearchLimits
+from ml4ray.distributed.fit_task import Evaluator
+from ml4ray.distributed.monitor import JournalMonitor
+from ml4ray.distributed.study_group import Actors, Monitor, StudyGroup
+from ml4ray.fits.records import StudyOutcome
+from ml4ray.runs.journal import Journal
+from ml4ray.search.study import StudyFactory
+
+# By Ray connection. Like joblib's workers, these wait for the next search until the process ends.
+_idle_actors: dict[tuple[str, str], Actors] = {}
+
+
+def run_studies(
+    names: Sequence[str],
+    prepare: Callable[[], tuple[Sequence[StudyFactory], Evaluator]],
+    limits: SearchLimits,
+    journal: Journal | None,
+    *monitors: Monitor,
+    sign: int = 1,
+    stoppable: bool = True,
+    keep_actors: bool = False,
+) -> dict[str, StudyOutcome]:
+    """Run the named studies side by side, continuing from the journal's log and adding to it.
+
+    `prepare` is called once the actors are starting. The `monitors` see each update before the log
+    does. `sign` and `stoppable` are those of `JournalMonitor`.
+    """
+    context = ray.get_runtime_context()
+    connection = context.get_node_id(), context.get_worker_id()
+    idle_actors = _idle_actors.setdefault(connection, {}) if keep_actors else None
+    with StudyGroup(names, limits, idle_actors) as group:
+        factories, evaluator = prepare()
+        group.put(evaluator, type(evaluator).__module__)
+        del evaluator  # the object store's copy is the only one needed
+        if journal is None:
+            return group.run(factories, (), *monitors)
+        logged = JournalMonitor(journal, limits.deadline, sign, stoppable)
+        outcomes = group.run(factories, journal.results, *monitors, logged)
+        logged.flush()
+        return outcomes

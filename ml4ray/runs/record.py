@@ -1,0 +1,75 @@
+"""What every finished run keeps beside its model, whether of a roster or of a recipe."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from ml4ray.data.columns import Schema
+from ml4ray.data.target import Target
+from ml4ray.host.versions import recorded_versions
+from ml4ray.runs.journal import Journal
+from ml4ray.runs.layout import FORMAT, RUN
+from ml4ray.runs.store import Store
+from ml4ray.runs.tables import write_report_csv
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """The contents of run.json, config.yaml and leaderboard.csv."""
+
+    kind: Literal["roster", "recipe"]
+    source: Any  # the user's table, or its location
+    target: Target
+    schema: Schema  # of the columns that the model uses
+    eval_metric: str
+    decision_threshold: float | None
+    details: Mapping[str, Any]  # the rest of run.json, which depends on the kind
+    settings: Mapping[str, Any]
+    leaderboard: pd.DataFrame
+
+    def to_json(self, journal: Journal) -> dict[str, Any]:
+        """Return run.json, less its list of files."""
+        return {
+            "format_version": FORMAT,
+            "id": journal.folder.id,
+            "kind": self.kind,
+            "source": location_of(self.source),
+            "label": self.target.name,
+            "problem_type": self.target.task,
+            "classes": list(self.target.classes),
+            "eval_metric": self.eval_metric,
+            "decision_threshold": self.decision_threshold,
+            **self.details,
+            "schema": asdict(self.schema),
+            "warnings": journal.warnings,
+            "notes": journal.notes,
+            "stages": journal.stages,
+            "seconds": journal.seconds,
+            "versions": recorded_versions(),
+        }
+
+    def publish(self, bundle: Path, journal: Journal) -> None:
+        """Add the record to a local folder that holds the model, and make that the run's."""
+        settings = json.loads(json.dumps(self.settings, default=_plain))
+        (bundle / "config.yaml").write_text(yaml.safe_dump(settings, sort_keys=False), "utf-8")
+        write_report_csv(self.leaderboard, bundle / "leaderboard.csv")
+        record = self.to_json(journal) | {"files": Store(bundle).files()}
+        (bundle / RUN).write_text(json.dumps(record, indent=2, default=_plain) + "\n", "utf-8")
+        journal.folder.publish(bundle)
+
+
+def location_of(table: Any) -> str | None:
+    """Return where a table came from, or None for one in memory."""
+    return Store(table).location if isinstance(table, str | os.PathLike) else None
+
+
+def _plain(value: Any) -> Any:
+    """Spell a value that JSON cannot hold, such as a distribution."""
+    return value.item() if isinstance(value, np.generic) else repr(value)
