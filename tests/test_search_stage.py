@@ -203,7 +203,8 @@ def test_the_search_and_the_predictor_agree_on_class_one(positive):
     ("setting", "spares", "balances"),
     [
         ("eval_metric=log_loss", 4, False),
-        ("eval_metric=f1", 4, True),
+        ("eval_metric=f1", 4, False),
+        ("eval_metric=roc_auc", 4, True),
         ("hpo.cv_folds=3", 0, False),
         ("hpo.accelerate=false", 0, True),
     ],

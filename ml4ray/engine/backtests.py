@@ -19,7 +19,7 @@ from ml4ray.config.schema import Split
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.data.splits import Fold
 from ml4ray.engine.features import TableFeatures
-from ml4ray.engine.time_features import DRIFT, SEASON, UNCOVERED, time_like
+from ml4ray.engine.time_features import DRIFT, SEASON, TREND, UNCOVERED, time_like
 from ml4ray.models.glm import Glm
 from ml4ray.models.objective import Objective
 from ml4ray.models.scored import Scored
@@ -33,6 +33,7 @@ ROUNDS = (6, 20, 60)  # the best of these stands for early stopping
 # What a change must gain at some origins, for each unit that it loses at others. Luck wins half the
 # time. A season averages it over its cycles, but a trend carries one period's luck forward whole.
 TREND_GAIN, SEASON_GAIN = 3, 1.5
+BREAK_GAIN = 2
 _BOOSTER = {
     "learning_rate": 0.15,
     "num_leaves": 12,
@@ -105,7 +106,8 @@ class _Backtests:
             if group != UNCOVERED and len(other) < self.rows.X.shape[1]:
                 gains = np.nan_to_num(self._scores(other, end)[1] - self._scores(best, end)[1])
                 needed = SEASON_GAIN if group.startswith(SEASON) else TREND_GAIN
-                if gains[gains > 0].sum() > -needed * gains[gains < 0].sum():
+                steady = gains[gains > 0].sum() > -needed * gains[gains < 0].sum()
+                if steady or (group == TREND and _ends_in_a_break(gains)):
                     best = other
         return best
 
@@ -152,6 +154,11 @@ class _Backtests:
         train = replace(train, y=self._objective.labels(train.y))
         fit = _linear_outputs if self._linear else _boosted_outputs
         return [unit.restore(output) for output in fit(train, val.X, self._target.task, classes)]
+
+
+def _ends_in_a_break(gains: np.ndarray) -> bool:
+    """Return whether the latest origin gains far more than luck has ever won or lost."""
+    return len(gains) >= TUNING_ORIGINS and gains[-1] > BREAK_GAIN * np.abs(gains[:-1]).max()
 
 
 def _boosted_outputs(train: Rows, X: pd.DataFrame, task: str, classes: int) -> list[np.ndarray]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from autogluon.features import (
 )
 
 from ml4ray.data.columns import Schema
-from ml4ray.models.units import FeatureUnit
+from ml4ray.models.units import FeatureUnit, rounded
 
 CALENDAR_PARTS = ("year", "month", "day", "dayofweek")
 
@@ -30,8 +31,9 @@ class TableFeatures(AbstractFeatureGenerator):
     grows with the square of the number of columns, get only the categories and the text.
     """
 
-    def __init__(self, schema: Schema, *, readable: bool) -> None:
+    def __init__(self, schema: Schema, *, readable: bool, rounds: bool = True) -> None:
         super().__init__(verbosity=0)
+        self._rounds = rounds
         self.schema = schema
         self.units: dict[str, FeatureUnit] = {}  # of each numeric feature
         self._words: WordFeatures | None = WordFeatures(readable=readable)
@@ -41,9 +43,9 @@ class TableFeatures(AbstractFeatureGenerator):
         """Learn the features from typed rows. Those that repeat another are left out."""
         used, seen, numbers = set(), set(), []
         for source, name, values in _numbers(X):
-            unit = FeatureUnit.of(values)
+            unit = replace(FeatureUnit.of(values), rounds=self._rounds)
             numbers.append(standard := unit.standardise(values))
-            digest = hashlib.sha1(standard.data, usedforsecurity=False).digest()
+            digest = hashlib.sha1(rounded(standard).data, usedforsecurity=False).digest()
             if digest in seen or (name != source and _is_constant(standard)):
                 numbers.pop()
                 continue
@@ -135,12 +137,16 @@ class Features(AutoMLPipelineFeatureGenerator):
 
 
 def blanked(generated: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
-    """Give these features one value throughout. Models drop such features when they are fitted."""
+    """Set these features to one value, the same in any table. Models drop them when fitted."""
     if not names:
         return generated
     result = generated.copy(deep=False)
     for name in names:
-        result[name] = generated[name].array.take(np.zeros(len(generated), dtype=int))
+        dtype, zeros = generated[name].dtype, np.zeros(len(generated), dtype=int)
+        is_category = isinstance(dtype, pd.CategoricalDtype)
+        result[name] = (
+            pd.Categorical.from_codes(zeros, dtype=dtype) if is_category else zeros.astype(dtype)
+        )
     return result
 
 

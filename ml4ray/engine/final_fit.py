@@ -53,9 +53,10 @@ class FinalFit:
         path: Path,
     ) -> TabularPredictor:
         """Fit the models in the order given. If time allows none, overrun to fit the first."""
-        predictor = self._fit(winners, geometry, seconds, path)
-        if not predictor.model_names() and seconds is not None:
-            shutil.rmtree(path)
+        has_time = seconds is None or seconds > 0
+        predictor = self._fit(winners, geometry, seconds, path) if has_time else None
+        if predictor is None or (seconds is not None and not predictor.model_names()):
+            shutil.rmtree(path, ignore_errors=True)
             # Without AutoGluon's limit nothing is skipped, but a booster still stops adding rounds.
             folds = min(geometry.bag_folds, 0 if len(self.dataset.holdout) else MIN_BAG_FOLDS)
             with halting_after(OVERRUN_SECONDS):

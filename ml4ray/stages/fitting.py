@@ -31,6 +31,7 @@ from ml4ray.stages.preparing import Generated
 MIN_FIT_SECONDS = 3
 UNTIMED_REFIT_SHARE = 0.2
 WRAP_UP_PREDICTIONS = 6  # about the cost of scoring, timing and probing the model
+SET_UP_PREDICTIONS = 20  # and that of AutoGluon's work on a bag, beside training it
 CUT_FOLDS = 4
 CUT_ROWS = 100  # of the rarer class, that are enough to place a cut
 IMPORTANCE_SHARE = 0.02  # of the run so far
@@ -75,16 +76,19 @@ def _fit_winners(
     cores = min(joblib.cpu_count(), config.execution.max_cpus or math.inf)
     final = FinalFit(dataset, generated.features, problem.objective, config, int(cores), choice)
     limit = config.engine.time_limit
-    end = math.inf
+    end, seconds = math.inf, None
     if limit:
         # With thousands of columns, even a prediction of one row takes much of a second.
         begun = journal.seconds
         generated.features.transform(dataset.rows.X.iloc[:1])
-        end = limit - wrap_up_reserve(limit) - WRAP_UP_PREDICTIONS * (journal.seconds - begun)
+        one_row = journal.seconds - begun
+        end = limit - wrap_up_reserve(limit) - WRAP_UP_PREDICTIONS * one_row
+        seconds = max(end - journal.seconds, MIN_FIT_SECONDS)
+        seconds = seconds if seconds > SET_UP_PREDICTIONS * one_row else 0
     refit = config.engine.refit_full
 
     with journal.stage("ag_fit"):
-        predictor = _fit(problem, final, winners, journal, end, path)
+        predictor = _fit(problem, final, winners, journal, seconds, path)
     with journal.stage("evaluate"):
         fastest = config.deployment.max_inference_seconds_per_row
         if fastest:
@@ -170,14 +174,12 @@ def _fit(
     final: FinalFit,
     winners: Mapping[str, Winner],
     journal: Journal,
-    end: float,
+    seconds: float | None,
     path: Path,
 ) -> TabularPredictor:
     """Fit what the time affords."""
     geometry = wanted = problem.geometry
-    seconds = None
-    if problem.config.engine.time_limit:
-        seconds = max(end - journal.seconds, MIN_FIT_SECONDS)
+    if seconds is not None:
         costs = [winner.core_seconds for winner in winners.values()]
         one_of_each = sum(cost or 0 for cost in costs)
         geometry = wanted.within(

@@ -45,18 +45,17 @@ def generate_features(problem: Problem) -> Generated:
     from ml4ray.engine.trials import TrialEvaluator, arrange
 
     dataset = problem.dataset
-    features = TableFeatures(dataset.schema, readable=any(spec.glass_box for spec in problem.specs))
+    linear = all(getattr(spec.model_class(), "linear", False) for spec in problem.specs)
+    readable = any(spec.glass_box for spec in problem.specs)
+    features = TableFeatures(dataset.schema, readable=readable, rounds=not linear)
     order, folds = arrange(dataset.tuning, problem.folds + problem.spare_folds)
     rows = dataset.rows.take(order)
     rows = replace(rows, X=features.fit_transform(rows.X))
     specs = {spec.name: spec for spec in problem.searched}
-    linear = [getattr(spec.model_class(), "linear", False) for spec in problem.specs]
     choice = TimeChoice()
     if dataset.policy.name == "temporal":
         split = problem.config.split
-        choice = choose_time_features(
-            dataset, features, problem.objective, split, linear=all(linear)
-        )
+        choice = choose_time_features(dataset, features, problem.objective, split, linear=linear)
     if not specs:
         return Generated(features, choice, None)
     rows = replace(rows, X=blanked(rows.X, choice.hidden))

@@ -75,7 +75,10 @@ def test_trial_multipliers_and_their_floor(spec, configured, expected):
         (["roster.models=[RF]", "roster.monotone_constraints.a=1"], "binary", "cannot honour"),
         (["roster.monotone_constraints.a=1"], "multiclass", "no meaning"),
         (
-            ["roster.monotone_constraints.a=1", "hpo.spaces.GBM.fixed.monotone_constraints=[1]"],
+            [
+                "roster.monotone_constraints.a=1",
+                "hpo.spaces.GBM.fixed.monotone_constraints.value=[1]",
+            ],
             "binary",
             "in one place",
         ),

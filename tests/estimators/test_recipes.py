@@ -221,7 +221,10 @@ def test_copied_rows_stay_on_one_side_of_a_recipes_splits(kind):
     config = recipe(exclude=(), cv_type=kind)
     config["preprocessing"] = [STEPS[0] | {"params": {"test_size": 0.2}}, *STEPS[2:]]
     prepared = prepare(pd.concat([toys.table()] * 2), "y", config)
-    seen = prepared.train.X["a"].to_numpy()
-    assert not np.isin(prepared.test.X["a"], seen).any()
+    seen, new = (
+        pd.util.hash_pandas_object(s.X, index=False).to_numpy()
+        for s in (prepared.train, prepared.test)
+    )
+    assert not np.isin(new, seen).any()
     assert not any(np.isin(seen[val], seen[train]).any() for train, val in prepared.job.inner)
     assert any("copies" in note for note in prepared.notes)

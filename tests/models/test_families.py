@@ -110,6 +110,9 @@ def test_a_trial_predicts_as_autogluons_own_class_does(name, task, tmp_path):
     bench.fit(bench.short(bench.corner(lambda _, ends: ends[0])))  # fills the caches
     model, fold, ours = bench.fit(params)
 
+    def labels(rows):
+        return pd.Series(bench.problem.objective.labels(rows.y))
+
     stock = ag_model_registry.key_to_cls(model.ag_key)(
         path=str(tmp_path),
         name="stock",
@@ -117,10 +120,10 @@ def test_a_trial_predicts_as_autogluons_own_class_does(name, task, tmp_path):
         eval_metric=model.eval_metric.name,
         hyperparameters=params,
     )
-    val = {"X_val": fold.val.X, "y_val": pd.Series(fold.val.y)} if early else {}
+    val = {"X_val": fold.val.X, "y_val": labels(fold.val)} if early else {}
     stock.fit(
         X=fold.train.X,
-        y=pd.Series(fold.train.y),
+        y=labels(fold.train),
         feature_metadata=bench.features.feature_metadata,
         num_cpus=1,
         num_gpus=0,
