@@ -80,7 +80,7 @@ def search(variant, name, seed):
         config = common.config_for(entry, "tuned_ensemble", *settings, seed=seed)
         problem = Problem.of(train, entry.target, config, test)
         generated = generate_features(problem)
-        evaluator = generated.evaluator
+        evaluator = generated.fitter
         # The test rows take the holdout's place. Full fits are scored on it, and no study looks.
         X = generated.features.transform(problem.test.X)
         evaluator.holdout_sample = replace(problem.test, X=X)

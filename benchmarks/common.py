@@ -212,16 +212,14 @@ def search_only(entry, config, data=None):
     from ml4ray.automl.problem import Problem
     from ml4ray.host.quiet import quiet
     from ml4ray.runs import folder
-    from ml4ray.runs.journal import Journal
+    from ml4ray.runs.journal import RunOptions, open_journal
 
     with quiet(), ThreadPoolExecutor(1) as background:
         problem = Problem.of(
             datasets.load(entry)[0] if data is None else data, entry.target, config
         )
-        with folder.lock(
-            folder.open_for_writing(None), fingerprint.fingerprint_of(problem), overwrite=False
-        ) as locked:
-            journal = Journal(locked, time.time(), None, None)
+        store, asked = folder.open_for_writing(None), fingerprint.fingerprint_of(problem)
+        with open_journal(store, asked, RunOptions()) as journal:
             searched = searching.search(
                 problem, background.submit(preparing.generate_features, problem), journal, None
             )

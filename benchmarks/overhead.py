@@ -1,6 +1,5 @@
 """What a trial costs beyond its fit: ml4ray, with its log written, beside Ray Tune's Tuner."""
 
-import math
 import tempfile
 import time
 from dataclasses import dataclass
@@ -9,13 +8,12 @@ from benchmarks import common
 from ml4ray.config.schema import Hpo
 from ml4ray.config.specs import load_spec
 from ml4ray.distributed.budget_actor import SearchLimits
-from ml4ray.distributed.monitor import JournalMonitor
+from ml4ray.distributed.running import run_studies
 from ml4ray.distributed.session import ray_session
-from ml4ray.distributed.study_group import StudyGroup
 from ml4ray.fits.records import Score
 from ml4ray.runs import folder
 from ml4ray.runs.fingerprint import Fingerprint
-from ml4ray.runs.journal import Journal
+from ml4ray.runs.journal import RunOptions, open_journal
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.samplers import make_sampler
 from ml4ray.search.space import DataFacts, Space
@@ -44,13 +42,8 @@ def ml4ray(trials, sampler):
     hpo = Hpo(num_trials=trials, patience_trials=None, accelerate=False, sampler=sampler)
     plan = RosterPlan(Space(spec, DataFacts("regression", 1000, 1)), hpo)
     start = time.perf_counter()
-    with (
-        folder.lock(folder.open_for_writing(None), Fingerprint({}, {}), overwrite=False) as locked,
-        StudyGroup([plan.name], SearchLimits()) as search,
-    ):
-        journal = Journal(locked, time.time(), None, None)
-        search.put(Spinner())
-        search.run([plan], [], JournalMonitor(journal, math.inf))
+    with open_journal(folder.open_for_writing(None), Fingerprint({}, {}), RunOptions()) as journal:
+        run_studies([plan.name], lambda: ([plan], Spinner()), SearchLimits(), journal)
     steady = journal.results[-1].started - journal.results[20].started
     return time.perf_counter() - start, steady / (len(journal.results) - 21)
 

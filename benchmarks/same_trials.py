@@ -29,7 +29,7 @@ def measure(entry, trials):
     problem = search.problem
     train = datasets.load(entry)[0]
     start = time.perf_counter()
-    fold = plain.Fold(entry, *(train.iloc[rows] for rows in problem.folds[0]))
+    fold = plain.Fold(entry, *(train.iloc[rows] for rows in problem.folds.search[0]))
     for result in search.results:
         space = problem.spaces[result.study]
         fold.score(result.study, space.replay(result.draws) if result.draws else space.defaults())

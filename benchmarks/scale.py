@@ -25,7 +25,7 @@ CASES = (
 
 def serial_shares(problem, winners):
     """Time short fits of each winner on one thread and on two."""
-    evaluator, shares = generate_features(problem).evaluator, {}
+    evaluator, shares = generate_features(problem).fitter, {}
     for name, params in winners.items():
         limits = Screen(problem.spaces[name].facts.rows, 60)
         one, two = (

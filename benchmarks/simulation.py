@@ -1,4 +1,4 @@
-"""The real studies, dispatchers and allocator on a fake clock, with the fit times of a real search."""
+"""The real studies, dispatchers and allocator on a fake clock, with recorded fit times."""
 
 import heapq
 import itertools

@@ -58,7 +58,7 @@ def measure(name, table, entry):
         entry, "tuned_ensemble", f"roster.models=['{name}']", "split.time_column=null"
     )
     problem = Problem.of(table, entry.target, config)
-    evaluator, space = generate_features(problem).evaluator, problem.spaces[name]
+    evaluator, space = generate_features(problem).fitter, problem.spaces[name]
     params = space.replay(space.starting_points(1)[0]) | SHORT.get(name.split(":")[0], {})
     fit = FitRequest(name, FitKey("trial", 0, 0), {}, params)
     bare = bare_fit(*evaluator.fit(fit))  # a worker's first trial also fills its cache

@@ -32,6 +32,7 @@ from ml4ray.scoring.scored import Scored
 MIN_FIT_SECONDS = 3
 UNTIMED_REFIT_SHARE = 0.2
 WRAP_UP_PREDICTIONS = 6  # about the cost of scoring, timing and probing the model
+SET_UP_PREDICTIONS = 20  # and that of AutoGluon's work on a bag, beside training it
 CUT_FOLDS = 4
 CUT_ROWS = 100  # of the rarer class, that are enough to place a cut
 IMPORTANCE_SHARE = 0.02  # of the run so far
@@ -81,16 +82,19 @@ def _fit_winners(
         dataset, problem.folds, generated.features, problem.objective, config, int(cores), choice
     )
     limit = config.engine.time_limit
-    end = math.inf
+    end, seconds = math.inf, None
     if limit:
         # With thousands of columns, even a prediction of one row takes much of a second.
         begun = journal.seconds
         generated.features.transform(dataset.rows.X.iloc[:1])
-        end = limit - wrap_up_reserve(limit) - WRAP_UP_PREDICTIONS * (journal.seconds - begun)
+        one_row = journal.seconds - begun
+        end = limit - wrap_up_reserve(limit) - WRAP_UP_PREDICTIONS * one_row
+        seconds = max(end - journal.seconds, MIN_FIT_SECONDS)
+        seconds = seconds if seconds > SET_UP_PREDICTIONS * one_row else 0
     refit = config.engine.refit_full
 
     with journal.stage("ag_fit"):
-        predictor = _fit(problem, final, winners, journal, end, path)
+        predictor = _fit(problem, final, winners, journal, seconds, path)
     with journal.stage("evaluate"):
         fastest = config.deployment.max_inference_seconds_per_row
         if fastest:
@@ -175,30 +179,26 @@ def _fit(
     final: FinalFit,
     winners: Mapping[str, Winner],
     journal: Journal,
-    end: float,
+    seconds: float | None,
     path: Path,
 ) -> TabularPredictor:
     """Fit what the time affords."""
-    ensemble_plan = wanted = problem.ensemble_plan
-    seconds = None
-    if problem.config.engine.time_limit:
-        seconds = max(end - journal.seconds, MIN_FIT_SECONDS)
+    plan = wanted = problem.ensemble_plan
+    if seconds is not None:
         costs = [winner.core_seconds for winner in winners.values()]
         one_of_each = sum(cost or 0 for cost in costs)
-        ensemble_plan = wanted.within(
+        plan = wanted.within(
             seconds, one_of_each, final.cores, must_bag=not len(problem.folds.holdout)
         )
-        reserve = ensemble_plan.refit_seconds(one_of_each, final.cores)
-        seconds -= max(
-            reserve, 0 if all(costs) else ensemble_plan.refit * UNTIMED_REFIT_SHARE * seconds
-        )
-        if cuts := ensemble_plan.cuts_from(wanted):
+        reserve = plan.refit_seconds(one_of_each, final.cores)
+        seconds -= max(reserve, 0 if all(costs) else plan.refit * UNTIMED_REFIT_SHARE * seconds)
+        if cuts := plan.cuts_from(wanted):
             journal.warn(f"The time limit left no room for {' or '.join(cuts)}.")
     # The best come first, as AutoGluon skips the last when time runs out.
     scores = {name: -math.inf if w.value is None else w.value for name, w in winners.items()}
     ranked = sorted(problem.specs, key=lambda spec: -scores[spec.name])
     predictor = final.fit(
-        [(spec, winners[spec.name].params) for spec in ranked], ensemble_plan, seconds, path
+        [(spec, winners[spec.name].params) for spec in ranked], plan, seconds, path
     )
     journal.check()
     failed, names = failures(predictor), predictor.model_names()

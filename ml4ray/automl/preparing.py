@@ -46,15 +46,16 @@ def generate_features(problem: Problem) -> Generated:
     from ml4ray.models.fold_fitter import FoldFitter, arrange
 
     dataset, plan, objective = problem.dataset, problem.folds, problem.objective
-    features = TableFeatures(dataset.schema, readable=any(spec.glass_box for spec in problem.specs))
+    linear = all(getattr(spec.model_class(), "linear", False) for spec in problem.specs)
+    readable = any(spec.glass_box for spec in problem.specs)
+    features = TableFeatures(dataset.schema, readable=readable, rounds=not linear)
     order, folds = arrange(plan.tuning, plan.search + problem.recheck_folds)
     rows = dataset.rows.take(order)
     rows = replace(rows, X=features.fit_transform(rows.X))
-    linear = [getattr(spec.model_class(), "linear", False) for spec in problem.specs]
     choice = TimeChoice()
     if plan.temporal:
         choice = choose_time_features(
-            dataset, plan.tuning, features, objective, problem.config.split, linear=all(linear)
+            dataset, plan.tuning, features, objective, problem.config.split, linear=linear
         )
     if not problem.searched:
         return Generated(features, choice, None)

@@ -120,7 +120,8 @@ class StudyRunner:
         demand = dispatcher.demand(self._actor, sum(t.seconds * t.threads for t in pool.tasks))
         if self._budget is not None and demand != self._declared:
             self._declared, known = demand, dispatcher.grant.cores
-            call = self._call = self._budget.lease.remote(self._limits, self._title, demand, known)
+            call: ObjectRef = self._budget.lease.remote(self._limits, self._title, demand, known)
+            self._call = call
             asyncio.wrap_future(call.future()).add_done_callback(partial(self._answered, call))
 
     def _on_done(self, task: RunningTask, results: list[FitResult]) -> None:

@@ -74,7 +74,7 @@ class StudyGroup:
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        calls = [
+        calls: list[ObjectRef] = [
             self._actors[study].abandon.remote() for study in self._liveness_calls.values() if study
         ]
         busy = ray.wait(calls, num_returns=len(calls), timeout=ABANDON_SECONDS)[1] if calls else []

@@ -2,16 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
 from ml4ray.errors import InputError
 from ml4ray.estimators.plans import EstimatorPlan
-from ml4ray.fits.records import FitResult, StudyOutcome
-
-SIDES: tuple[Literal["test", "train"], ...] = ("test", "train")
+from ml4ray.fits.records import Detail, FitResult, StudyOutcome
 
 
 def cv_results(
@@ -56,10 +54,10 @@ def cv_results(
                 column.data[row], column.mask[row] = candidate[name], False
     table |= {"params": params, "state": [trial.state for trial in trials]}
     for scorer in scorers:
-        for side in SIDES[: 1 + train]:
+        for side in ("test", "train")[: 1 + train]:
             scores = np.array(
                 [
-                    [fit.get(side, {}).get(scorer, error_score) if fit else np.nan for fit in row]
+                    [_scores(fit, side).get(scorer, error_score) if fit else np.nan for fit in row]
                     for row in grid
                 ]
             )
@@ -71,6 +69,10 @@ def cv_results(
         means = np.nan_to_num(table[f"mean_test_{scorer}"], nan=-np.inf)
         table[f"rank_test_{scorer}"] = rankdata(-means, method="min").astype(np.int32)
     return table
+
+
+def _scores(fit: Detail, side: str) -> dict[str, float]:
+    return fit.get("test", {}) if side == "test" else fit.get("train", {})
 
 
 def score_names(results: Iterable[FitResult], scorers: Sequence[str]) -> list[str]:

@@ -117,7 +117,7 @@ def test_without_acceleration_at_width_one_it_is_a_plain_optuna_study(tmp_path):
     run = fit_pipeline(toys.table(), "y", config)
 
     problem = Problem.of(toys.table(), "y", config)
-    evaluator = generate_features(problem).evaluator
+    evaluator = generate_features(problem).fitter
     X, y, (train, val) = evaluator.rows.X, pd.Series(evaluator.rows.y), evaluator.folds[0]
 
     def objective(trial):
@@ -193,7 +193,7 @@ def test_the_search_and_the_predictor_agree_on_class_one(positive):
     ]
     table, config = toys.table(), toys.config("tuned_single", "hpo.num_trials=2", *settings)
     run = fit_pipeline(table, "y", config)
-    val = table.iloc[Problem.of(table, "y", config).folds[0].val]
+    val = table.iloc[Problem.of(table, "y", config).folds.search[0].val]
     score = average_precision_score(val["y"] == positive, run.predict_proba(val)[positive])
     assert run.search["families"][0]["best_value"] == pytest.approx(score)
     assert run.predictor.positive_class == positive
@@ -203,7 +203,8 @@ def test_the_search_and_the_predictor_agree_on_class_one(positive):
     ("setting", "spares", "balances"),
     [
         ("eval_metric=log_loss", 4, False),
-        ("eval_metric=f1", 4, True),
+        ("eval_metric=f1", 4, False),
+        ("eval_metric=roc_auc", 4, True),
         ("hpo.cv_folds=3", 0, False),
         ("hpo.accelerate=false", 0, True),
     ],
@@ -214,8 +215,10 @@ def test_what_acceleration_adds_and_leaves_out(setting, idle_actors, balances):
     assert problem.spaces["GBM:gbdt"].facts.may_balance == balances
     assert problem.spaces["GBM:gbdt"].facts.may_pair == problem.config.hpo.accelerate
     if idle_actors:
-        validated = [row for fold in problem.folds + problem.recheck_folds for row in fold.val]
-        assert sorted(validated) == sorted(problem.dataset.tuning)
+        validated = [
+            row for fold in problem.folds.search + problem.recheck_folds for row in fold.val
+        ]
+        assert sorted(validated) == sorted(problem.folds.tuning)
 
 
 def test_a_cancelled_run_continues_and_later_commands_reuse_its_search(tmp_path):

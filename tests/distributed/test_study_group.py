@@ -12,7 +12,7 @@ from ray.util import state
 from toys import ToyEvaluator, drive, essence, plan, until
 
 from ml4ray import Cancelled, RunError
-from ml4ray.distributed import study_group as study_group
+from ml4ray.distributed import study_group
 from ml4ray.distributed.budget_actor import SearchLimits
 from ml4ray.distributed.study_group import StudyGroup
 from ml4ray.scheduling.allocator import donations

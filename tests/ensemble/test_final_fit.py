@@ -41,14 +41,14 @@ def test_no_group_or_later_time_crosses_a_split_and_only_the_refit_sees_the_hold
     Spy.fits.clear()
     run = fit(table, *settings, "hpo.cv_folds=4")
     problem = Problem.of(table, "y", run.config)
-    tuning, holdout = problem.dataset.tuning, problem.dataset.holdout
+    tuning, holdout = problem.folds.tuning, problem.folds.holdout
     seen = [[[int(row) for row in side] for side in sides] for sides in Spy.fits]
     validated = [(train, val) for train, val in seen if val]
     temporal = key == "time_column"
     assert len(validated) == max(1, bag * (1 if temporal else 2))
     assert not any(set(holdout) & {*train, *val} for train, val in validated)
     assert all(len(train) == 400 for train, val in seen if not val) and not seen[-1][1]
-    for train, val in [*validated, *problem.folds, (tuning, holdout)]:
+    for train, val in [*validated, *problem.folds.search, (tuning, holdout)]:
         earlier, later = table["unit"][train], table["unit"][val]
         assert earlier.max() < later.min() if temporal else not set(earlier) & set(later)
     assert ("unit" in run.predictor.original_features) == temporal
@@ -59,7 +59,7 @@ def test_no_group_or_later_time_crosses_a_split_and_only_the_refit_sees_the_hold
 def test_the_held_out_and_test_scores_are_what_the_predictions_give(task):
     table, test = toys.table(task), toys.table(task, seed=1)
     run = fit(table, "engine.refit_full=false", "engine.calibrate=false", test=test)
-    holdout = table.iloc[Problem.of(table, "y", run.config).dataset.holdout]
+    holdout = table.iloc[Problem.of(table, "y", run.config).folds.holdout]
     for rows, summary in ((holdout, run.held_out), (test, run.test)):
         if task == "regression":
             expected = np.sqrt(np.mean((run.predict(rows) - rows["y"]) ** 2))

@@ -80,7 +80,7 @@ def test_trials_that_share_a_cache_score_what_their_saved_models_do(prepared, tm
     for number, fit in enumerate(map(trial, changes)):
         winners = [(problem.specs[0], fit.params)]
         predictor = final.fit(winners, EnsemblePlan(0, 0, False), None, tmp_path / str(number))
-        reported = generated.evaluator.evaluate(fit, 60).value
+        reported = generated.fitter.evaluate(fit, 60).value
         assert predictor.leaderboard()["score_val"][0] == pytest.approx(reported, abs=1e-6)
 
 
