@@ -98,8 +98,7 @@ def reading_times(file):
         lambda: dataset.load_dataset(file, "y", Ml4Config()),
         lambda: pyarrow.parquet.read_table(file).to_pandas(),
     )
-    with patch.object(dataset, "_reserve", lambda *_: (None, None)):  # splitting is not reading
-        return [min(common.timed(call) for _ in range(3)) for call in calls]
+    return [min(common.timed(call) for _ in range(3)) for call in calls]
 
 
 def measure(rows):

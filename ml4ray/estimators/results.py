@@ -28,7 +28,7 @@ def cv_results(
         for r in results
         if r.study == plan.name and r.score.status == "ok"
     }
-    grid = [
+    grid: list[list[Detail]] = [
         [
             details.get((t.number, fold), {}) if fold < len(t.fold_values) else {}
             for fold in range(plan.folds)

@@ -10,6 +10,13 @@ from sklearn import metrics
 
 from ml4ray import fit_pipeline
 from ml4ray.data.dataset import load_dataset
+from ml4ray.splits.plan import FoldPlan
+
+
+def fold_plan(table, config):
+    return FoldPlan.of(load_dataset(table, "y", config), config)
+
+
 from ml4ray.report.status import run_status, status_lines
 from ml4ray.runs.store import Store
 
@@ -34,10 +41,10 @@ def test_copies_stay_on_one_side_of_every_split(seed, task, share, times, number
     table = table.assign(id=np.arange(len(table))) if numbered else table
     table = table.assign(shop=rng.integers(0, 20 * len(table), len(table))) if grouped else table
     split = [f"execution.seed={seed}", *["split.group_column=shop"] * grouped]
-    dataset = load_dataset(table, "y", toys.config("untuned_single", *split))
-    folds = [fold for count in (1, 4) for fold in dataset.policy.folds(dataset.tuning, count)]
-    assert len(folds) == 5 and f"{len(source) - 200} rows are copies" in " ".join(dataset.notes)
-    for train, val in [(dataset.tuning, dataset.holdout), *folds]:
+    plan = fold_plan(table, toys.config("untuned_single", *split))
+    folds = [fold for count in (1, 4) for fold in plan.bag(count)]
+    assert len(folds) == 5 and f"{len(source) - 200} rows are copies" in " ".join(plan.notes)
+    for train, val in [(plan.tuning, plan.holdout), *folds]:
         assert not set(source[train]) & set(source[val])
         assert not grouped or not set(table["shop"].iloc[train]) & set(table["shop"].iloc[val])
 
@@ -74,7 +81,7 @@ def catalogue(rng, rows, noise, products):
 def test_rows_that_are_equal_by_chance_are_split_like_any_other(make):
     table = make(np.random.default_rng(0))
     assert table.duplicated().mean() > 0.3
-    assert load_dataset(table, "y", toys.config()).policy.groups is None
+    assert fold_plan(table, toys.config()).policy.groups is None
 
 
 def test_the_constant_flags_everyone_where_that_scores_best():

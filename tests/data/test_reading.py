@@ -222,7 +222,7 @@ def test_prediction_rows_keep_their_values_whatever_training_saw():
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 def test_leaks_are_suspected_and_honest_columns_are_not(task):
-    table = toys.table(task)
-    assert suspected_leaks(load(table)) == []
-    giveaway, identifier = suspected_leaks(load(table.assign(copy=table["y"], id=range(400))))
+    table, rows = toys.table(task), np.arange(400)
+    assert suspected_leaks(load(table), rows) == []
+    giveaway, identifier = suspected_leaks(load(table.assign(copy=table["y"], id=rows)), rows)
     assert "'copy'" in giveaway and "'id'" in identifier

@@ -218,7 +218,7 @@ def test_a_short_refit_retrains_the_quick_parts_of_a_blend_but_no_part_of_a_bag(
     table = toys.table("regression", 1000)
     problem = Problem.of(table, "y", toys.config("untuned_ensemble", "roster.models=[RF, LR]"))
     features = generate_features(problem).features
-    final = FinalFit(problem.dataset, features, problem.objective, problem.config, 1)
+    final = FinalFit(problem.dataset, problem.folds, features, problem.objective, problem.config, 1)
     winners = [(spec, problem.spaces[spec.name].defaults()) for spec in problem.specs]
     predictor = final.fit(winners, EnsemblePlan(bag, 0, True), None, tmp_path)
     forest, linear = predictor.model_names(level=1)

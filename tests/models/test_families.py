@@ -86,7 +86,9 @@ def test_corners_of_the_space_fit_as_trials_and_in_a_bagged_refitted_predictor(
     assert all(np.isfinite(bench.fit(params)[2]).all() for params in corners)
 
     problem = bench.problem
-    final = FinalFit(problem.dataset, bench.features, problem.objective, problem.config, 2)
+    final = FinalFit(
+        problem.dataset, problem.folds, bench.features, problem.objective, problem.config, 2
+    )
     predictor = final.fit(
         [(bench.space.spec, params) for params in corners], EnsemblePlan(2, 0, True), None, tmp_path
     )
@@ -217,7 +219,9 @@ def test_a_saved_dart_model_scores_what_its_trial_reported(name, tmp_path):
         FitRequest(name, FitKey("trial", 0, 0), {}, params), 60
     ).value
     problem = bench.problem
-    final = FinalFit(problem.dataset, bench.features, problem.objective, problem.config, 1)
+    final = FinalFit(
+        problem.dataset, problem.folds, bench.features, problem.objective, problem.config, 1
+    )
     predictor = final.fit([(bench.space.spec, params)], EnsemblePlan(0, 0, False), None, tmp_path)
     assert predictor.leaderboard()["score_val"][0] == pytest.approx(reported, abs=1e-6)
 

@@ -75,7 +75,9 @@ def trial(params):
 
 def test_trials_that_share_a_cache_score_what_their_saved_models_do(prepared, tmp_path):
     problem, generated = prepared
-    final = FinalFit(problem.dataset, generated.features, problem.objective, problem.config, 1)
+    final = FinalFit(
+        problem.dataset, problem.folds, generated.features, problem.objective, problem.config, 1
+    )
     changes = [{"column_pairs": 16}, {"column_pairs": 0}, {"column_pairs": 16, "max_bin": 63}]
     for number, fit in enumerate(map(trial, changes)):
         winners = [(problem.specs[0], fit.params)]

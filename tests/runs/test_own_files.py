@@ -37,7 +37,8 @@ def publish(path, names, seed):
         locked.log.append({"kind": "note"})
         for name in names:
             Store(bundle).write(name, b"%d" % seed)
-        folder.write_record(Path(bundle), {"format_version": layout.FORMAT, "id": locked.id})
+        record = {"format_version": layout.FORMAT, "id": locked.id, "files": Store(bundle).files()}
+        Store(bundle).write_json(layout.RUN, record)
         locked.publish(Path(bundle))
     return locked.id
 
