@@ -10,15 +10,13 @@ from sklearn import metrics
 
 from ml4ray import fit_pipeline
 from ml4ray.data.dataset import load_dataset
+from ml4ray.report.status import run_status, status_lines
+from ml4ray.runs.store import Store
 from ml4ray.splits.plan import FoldPlan
 
 
 def fold_plan(table, config):
     return FoldPlan.of(load_dataset(table, "y", config), config)
-
-
-from ml4ray.report.status import run_status, status_lines
-from ml4ray.runs.store import Store
 
 
 def fit(table, *settings, preset="untuned_single", **options):

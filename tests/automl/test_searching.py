@@ -200,7 +200,7 @@ def test_the_search_and_the_predictor_agree_on_class_one(positive):
 
 
 @pytest.mark.parametrize(
-    ("setting", "spares", "balances"),
+    ("setting", "rechecks", "balances"),
     [
         ("eval_metric=log_loss", 4, False),
         ("eval_metric=f1", 4, False),
@@ -209,12 +209,12 @@ def test_the_search_and_the_predictor_agree_on_class_one(positive):
         ("hpo.accelerate=false", 0, True),
     ],
 )
-def test_what_acceleration_adds_and_leaves_out(setting, idle_actors, balances):
+def test_what_acceleration_adds_and_leaves_out(setting, rechecks, balances):
     problem = Problem.of(toys.table(), "y", toys.config("tuned_single", setting))
-    assert len(problem.recheck_folds) == idle_actors
+    assert len(problem.recheck_folds) == rechecks
     assert problem.spaces["GBM:gbdt"].facts.may_balance == balances
     assert problem.spaces["GBM:gbdt"].facts.may_pair == problem.config.hpo.accelerate
-    if idle_actors:
+    if rechecks:
         validated = [
             row for fold in problem.folds.search + problem.recheck_folds for row in fold.val
         ]
