@@ -91,10 +91,8 @@ def refit(
             f"{path} is the run that is being refitted. Choose another folder, or replace that "
             "run with --overwrite."
         )
-    values: dict[str, Any] = run.config.to_dict() | {
-        "problem_type": run.problem_type,
-        "positive_class": run.positive_class,
-    }
+    values = run.config.to_dict()
+    values |= {"problem_type": run.problem_type, "positive_class": run.positive_class}
     values["hpo"]["provider"] = "none"
     # Penalties count in the label's units, and a run of format 1 was tuned in the user's own.
     values["engine"]["standardise_label"] = run.settings["engine"].get("standardise_label", False)

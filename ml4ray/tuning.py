@@ -48,29 +48,31 @@ def run_study(
 ) -> StudyResult:
     """Run `n_trials` trials of a seeded, grouped TPE study, one after another in this process.
 
-    >>> run_study(objective, direction="maximize", n_trials=20, seed=42,
-    ...           study_name="hpo_gbm_gbdt", storage_dir="runs/a/predictor/optuna", resume=True)
+    Args:
+        objective: Scores one trial. An error in it fails that trial alone.
+        storage_dir: The folder of `study_name.db`. Without one, the study is kept in memory.
+        resume: Whether to add to that file's trials. Otherwise, or if it is unusable, the file is
+            renamed and the study starts afresh.
+        patience: Stop after this many finished trials in a row without a new best.
+        optimum: Stop at this value.
+        timeout: Start no trial after this many seconds.
 
-    With `resume`, the trials are added to those in `storage_dir/study_name.db`. A file that is
-    unusable, or that is there without `resume`, is renamed and the study starts afresh.
+    Raises:
+        InputError: The seed is no integer, or the direction is unknown or not the stored one.
+
+    >>> run_study(objective, direction="maximize", n_trials=20, seed=42).best_params
     """
     if not isinstance(seed, int):
-        raise InputError(
-            f"seed must be an integer, so that the study can be repeated; got {seed!r}."
-        )
+        raise InputError(f"seed must be an integer, so that the study repeats; got {seed!r}.")
     if direction not in ("maximize", "minimize"):
         raise InputError(f"direction must be 'maximize' or 'minimize'; got {direction!r}.")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    storage = (
-        None if storage_dir is None else _storage(Path(storage_dir, f"{study_name}.db"), resume)
-    )
+    storage = _storage(Path(storage_dir, f"{study_name}.db"), resume) if storage_dir else None
     study = optuna.create_study(
         storage=storage, study_name=study_name, direction=direction, load_if_exists=True
     )
-    if study.direction.name.lower() != direction:
-        raise InputError(
-            f"The stored study has the direction {study.direction.name.lower()}, not {direction}."
-        )
+    if (stored := study.direction.name.lower()) != direction:
+        raise InputError(f"The stored study has the direction {stored}, not {direction}.")
     before = len(study.trials)
     # A file holds no random state, and the same seed would repeat the first draws.
     study.sampler = make_sampler("tpe", (seed + before) % 2**32)
@@ -81,11 +83,9 @@ def run_study(
     study.optimize(objective, n_trials, timeout, catch=(Exception,), callbacks=[rule])
 
     states = [trial.state for trial in study.get_trials(deepcopy=False)]
-    failed = states[before:].count(TrialState.FAIL)
+    failed, ran = states[before:].count(TrialState.FAIL), len(states) - before
     if failed:
-        warnings.warn(
-            f"{study_name}: {failed} of {len(states) - before} trials failed.", stacklevel=2
-        )
+        warnings.warn(f"{study_name}: {failed} of {ran} trials failed.", stacklevel=2)
     best = study.best_trial if TrialState.COMPLETE in states else None
     out_of_time = timeout is not None and time.monotonic() - start >= timeout
     return StudyResult(
@@ -96,7 +96,7 @@ def run_study(
         states.count(TrialState.PRUNED),
         failed,
         rule.fired,
-        out_of_time and not rule.fired and len(states) - before < n_trials,
+        out_of_time and not rule.fired and ran < n_trials,
         study,
     )
 

@@ -5,7 +5,6 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
-import joblib
 import numpy as np
 
 from ml4ray.automl.problem import Problem
@@ -19,7 +18,6 @@ from ml4ray.host.quiet import quiet
 from ml4ray.models.fold_fitter import FoldFitter
 from ml4ray.models.stopping import halting_after
 from ml4ray.report.text import duration, table
-from ml4ray.scheduling.deadlines import search_deadline
 from ml4ray.search.roster import RosterPlan
 from ml4ray.search.screening import SCREENS_PER_FULL_FIT, SHORTLIST
 from ml4ray.splits.policy import Fold
@@ -31,6 +29,8 @@ START_SECONDS = 10
 
 @dataclass(frozen=True)
 class StudyEstimate:
+    """The size of one spec's study."""
+
     spec: str
     trials: int
     fits: int  # at most: patience and pruning only lower it
@@ -48,52 +48,37 @@ class RunEstimate:
     warnings: list[str]
 
     def lines(self) -> list[str]:
-        dataset, plan, config = self.problem.dataset, self.problem.folds, self.problem.config
-        X = dataset.rows.X
-        columns = [
-            (c.name, c.kind, f"{X[c.name].isna().mean():.0%}") for c in dataset.schema.columns
-        ]
-        lines = [
-            f"{len(X):,} rows, scored by {self.problem.metric.name}.",
-            *self.problem.notes(),
-            "",
-        ]
-        lines += [*table([("Column", "Type", "Missing"), *columns]), ""]
+        """Return the text: the columns, the splits, the search, the final fit and any warnings."""
+        problem, plan, engine = self.problem, self.problem.folds, self.problem.config.engine
+        X, schema, cores = problem.dataset.rows.X, problem.dataset.schema, problem.head_cores
+        columns = [(c.name, c.kind, f"{X[c.name].isna().mean():.0%}") for c in schema.columns]
         folds = ", ".join(f"{len(train):,}/{len(val):,}" for train, val in plan.search)
-        lines.append(
+        final = min(self.final_core_seconds / cores, engine.time_limit or math.inf)
+        return [
+            f"{len(X):,} rows, scored by {problem.metric.name}.",
+            *problem.notes(),
+            *("", *table([("Column", "Type", "Missing"), *columns]), ""),
             f"Splits are {plan.policy.name}: {len(plan.holdout):,} rows held out; "
-            f"training/validation rows {folds}; {config.engine.num_bag_folds or 'no'} bag folds."
-        )
-        cores = min(joblib.cpu_count(), config.execution.max_cpus or math.inf)
-        if self.studies:
-            rows = [
-                (s.spec, s.trials, s.fits, s.cores, duration(s.core_seconds)) for s in self.studies
-            ]
-            lines += [
-                "",
-                *table([("Spec", "Trials", "Fits, at most", "Cores", "Core time"), *rows]),
-                "",
-            ]
-            usable, work = (
-                sum(s.cores for s in self.studies),
-                sum(s.core_seconds for s in self.studies),
-            )
-            here, there = (
-                duration(min(START_SECONDS + work / n, search_deadline(config.engine.time_limit)))
-                for n in (min(cores, usable), usable)
-            )
-            lines.append(
-                f"The search can use {usable} cores: roughly {there} on those, "
-                f"{here} on this machine."
-            )
-            lines.append(f"Each running fit needs roughly {fit_memory(X.size) / 1e9:.1f} GB.")
-        final = min(self.final_core_seconds / cores, config.engine.time_limit or math.inf)
-        lines.append(
+            f"training/validation rows {folds}; {engine.num_bag_folds or 'no'} bag folds.",
+            *(self._search_lines() if self.studies else ()),
             f"The final fit takes roughly {duration(final + 1)} on this machine's {cores} cores, "
             f"and {1 + X.size * BYTES_PER_CELL / 1e9:.1f} GB. "
-            "Times may be out by a factor of three."
-        )
-        return lines + [f"Warning: {warning}" for warning in self.warnings]
+            "Times may be out by a factor of three.",
+            *(f"Warning: {warning}" for warning in self.warnings),
+        ]
+
+    def _search_lines(self) -> list[str]:
+        problem, studies = self.problem, self.studies
+        rows = [(s.spec, s.trials, s.fits, s.cores, duration(s.core_seconds)) for s in studies]
+        usable, work = sum(s.cores for s in studies), sum(s.core_seconds for s in studies)
+        cores, limit = min(problem.head_cores, usable), problem.search_seconds
+        here, there = (duration(min(START_SECONDS + work / n, limit)) for n in (cores, usable))
+        memory = fit_memory(problem.dataset.rows.X.size)
+        return [
+            *("", *table([("Spec", "Trials", "Fits, at most", "Cores", "Core time"), *rows]), ""),
+            f"The search can use {usable} cores: roughly {there} on those, {here} on this machine.",
+            f"Each running fit needs roughly {memory / 1e9:.1f} GB.",
+        ]
 
 
 def estimate(data: Any, label: str | None, config: Ml4Config | None = None) -> RunEstimate:
@@ -116,10 +101,8 @@ def _study(roster: RosterPlan, full_fit: float) -> StudyEstimate:
         trial *= screens.rows / rows / (SCREENS_PER_FULL_FIT if roster.space.spec.screening else 1)
     rechecks = min(SHORTLIST, roster.trials) * len(roster.recheck_folds)
     width = min(roster.hpo.parallel_trials, roster.trials)
-    cores = roster.folds * (
-        width * roster.threads(screens.rows if screens else rows) + roster.threads(rows)
-    )
-    cores = max(cores, roster.folds * full_fits * roster.useful_threads(rows))
+    busy = width * roster.threads(screens.rows if screens else rows) + roster.threads(rows)
+    cores = roster.folds * max(busy, full_fits * roster.useful_threads(rows))
     work = roster.folds * (roster.trials * trial + full_fits * full_fit)
     work += rechecks * full_fit / SCREENS_PER_FULL_FIT
     fits = roster.folds * (roster.trials + full_fits) + rechecks
@@ -136,16 +119,8 @@ def _probe(problem: Problem) -> dict[str, float]:
     order = np.arange(len(rows))
     fold = Fold(order[order % 5 > 0], order[order % 5 == 0])
     specs = {spec.name: spec for spec in problem.specs}
-    fitter = FoldFitter(
-        rows,
-        [fold],
-        rows.take(order[:0]),
-        features.feature_metadata,
-        dataset.target,
-        problem.objective,
-        specs,
-        0,
-    )
+    no_holdout, labelled = rows.take(order[:0]), (dataset.target, problem.objective)
+    fitter = FoldFitter(rows, [fold], no_holdout, features.feature_metadata, *labelled, specs, 0)
     costs = {}
     for name, space in problem.spaces.items():
         if not getattr(space.spec.model_class(), "stops_on_time", False):

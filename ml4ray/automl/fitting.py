@@ -2,13 +2,13 @@
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 from autogluon.tabular import TabularPredictor
 from scipy.stats import rankdata
@@ -21,7 +21,7 @@ from ml4ray.ensemble.diagnostics import feature_importance
 from ml4ray.ensemble.final_fit import FinalFit, failures
 from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.errors import listed
-from ml4ray.fits.records import Winner
+from ml4ray.fits.outcomes import Winner
 from ml4ray.host.scratch import Scratch
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.models.stopping import HALTED
@@ -49,6 +49,20 @@ class Fitted:
     test: dict[str, Any] | None
 
 
+@contextmanager
+def steady_fits(journal: Journal) -> Iterator[None]:
+    """Make the block's fits the same on any machine, and end them if the run is cancelled."""
+    over = threading.Event()
+    token = HALTED.set(lambda: over.is_set() or journal.cancelled())
+    try:
+        # With more BLAS threads, a linear model's coefficients would depend on the machine.
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        over.set()  # ends the folds that an interrupt left running
+        HALTED.reset(token)
+
+
 def fit_winners(
     problem: Problem,
     generated: Generated,
@@ -57,36 +71,15 @@ def fit_winners(
     path: Path,
 ) -> Fitted:
     """Fit the winners into the folder `path`, score them on the holdout, and refit on all rows."""
-    over = threading.Event()
-    token = HALTED.set(lambda: over.is_set() or journal.cancelled())
-    try:
-        # With more BLAS threads, a linear model's coefficients would depend on the machine.
-        with threadpool_limits(1, "blas"):
-            return _fit_winners(problem, generated, winners, journal, path)
-    finally:
-        over.set()  # ends the folds that an interrupt left running
-        HALTED.reset(token)
-
-
-def _fit_winners(
-    problem: Problem,
-    generated: Generated,
-    winners: Mapping[str, Winner],
-    journal: Journal,
-    path: Path,
-) -> Fitted:
     config, dataset = problem.config, problem.dataset
-    choice = generated.time_choice
-    cores = min(joblib.cpu_count(), config.execution.max_cpus or math.inf)
-    final = FinalFit(
-        dataset, problem.folds, generated.features, problem.objective, config, int(cores), choice
-    )
+    features, choice, cores = generated.features, generated.time_choice, problem.head_cores
+    final = FinalFit(dataset, problem.folds, features, problem.objective, config, cores, choice)
     limit = config.engine.time_limit
     end, seconds = math.inf, None
     if limit:
         # With thousands of columns, even a prediction of one row takes much of a second.
         begun = journal.seconds
-        generated.features.transform(dataset.rows.X.iloc[:1])
+        features.transform(dataset.rows.X.iloc[:1])
         one_row = journal.seconds - begun
         end = limit - wrap_up_reserve(limit) - WRAP_UP_PREDICTIONS * one_row
         seconds = max(end - journal.seconds, MIN_FIT_SECONDS)
@@ -106,11 +99,8 @@ def _fit_winners(
         if not evaluated.beats_constant:
             journal.warn("On held-out rows, the model does not beat a constant by more than noise.")
         allowed = min(IMPORTANCE_SHARE * journal.seconds, end - journal.seconds)
-        importance = (
-            {}
-            if evaluated.out_of_fold
-            else feature_importance(predictor, evaluated.scored, allowed)
-        )
+        allowed = 0 if evaluated.out_of_fold else allowed
+        importance = feature_importance(predictor, evaluated.scored, allowed)
 
     affordable, kept = final.refit_plan(predictor, end - journal.seconds) if refit else ([], [])
     refit = bool(affordable)
@@ -135,10 +125,8 @@ def _fit_winners(
         journal.warn(
             f"The shipped model took {latency:.2g} s a row, over the limit of {fastest:g}."
         )
-    test = None
-    if problem.test:
-        test = evaluation.score_test(predictor, problem.test, dataset, problem.metric)
-    return Fitted(predictor, evaluated, importance, latency, test)
+    test = problem.test and evaluation.score_test(predictor, problem.test, dataset, problem.metric)
+    return Fitted(predictor, evaluated, importance, latency, test or None)
 
 
 def _rows_for_cut(
@@ -186,10 +174,8 @@ def _fit(
     plan = wanted = problem.ensemble_plan
     if seconds is not None:
         costs = [winner.core_seconds for winner in winners.values()]
-        one_of_each = sum(cost or 0 for cost in costs)
-        plan = wanted.within(
-            seconds, one_of_each, final.cores, must_bag=not len(problem.folds.holdout)
-        )
+        one_of_each, must_bag = sum(cost or 0 for cost in costs), not len(problem.folds.holdout)
+        plan = wanted.within(seconds, one_of_each, final.cores, must_bag=must_bag)
         reserve = plan.refit_seconds(one_of_each, final.cores)
         seconds -= max(reserve, 0 if all(costs) else plan.refit * UNTIMED_REFIT_SHARE * seconds)
         if cuts := plan.cuts_from(wanted):
@@ -197,9 +183,8 @@ def _fit(
     # The best come first, as AutoGluon skips the last when time runs out.
     scores = {name: -math.inf if w.value is None else w.value for name, w in winners.items()}
     ranked = sorted(problem.specs, key=lambda spec: -scores[spec.name])
-    predictor = final.fit(
-        [(spec, winners[spec.name].params) for spec in ranked], plan, seconds, path
-    )
+    members = [(spec, winners[spec.name].params) for spec in ranked]
+    predictor = final.fit(members, plan, seconds, path)
     journal.check()
     failed, names = failures(predictor), predictor.model_names()
     for name, reason in failed.items():

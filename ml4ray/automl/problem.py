@@ -1,10 +1,12 @@
 """A roster run's request, checked before anything is written."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import joblib
 import numpy as np
 
 from ml4ray.config import Ml4Config
@@ -70,20 +72,30 @@ class Problem:
 
     @cached_property
     def spaces(self) -> dict[str, Space]:
+        """Each spec's search space on this table, by the spec's name."""
         facts, capped = self._facts(), self.config.hpo.space_tier == "capacity_capped"
         return {spec.name: Space(spec, facts, capped) for spec in self.specs}
 
     @cached_property
     def objective(self) -> Objective:
-        dataset = self.dataset
-        if dataset.target.classes:
+        """The metric, with the unit in which the models get the label."""
+        if self.dataset.target.classes:
             return Objective(self.metric)
         if not self.config.engine.standardise_label or any(map(names_its_loss, self.specs)):
             return Objective(self.metric, Unit(floor=self.metric.floor))
         keep_zero = any(has_log_link(spec, self._distribution) for spec in self.specs)
-        return Objective.standardised(
-            self.metric, dataset.rows.y[self.folds.tuning], keep_zero=keep_zero
-        )
+        y = self.dataset.rows.y[self.folds.tuning]
+        return Objective.standardised(self.metric, y, keep_zero=keep_zero)
+
+    @property
+    def head_cores(self) -> int:
+        """The cores that the final fit may use."""
+        return int(min(joblib.cpu_count(), self.config.execution.max_cpus or math.inf))
+
+    @property
+    def search_seconds(self) -> float:
+        """When the search ends, counted from the start of the command."""
+        return search_deadline(self.config.engine.time_limit)
 
     @cached_property
     def _distribution(self) -> str:
@@ -117,19 +129,20 @@ class Problem:
                 self.metric.optimum,
                 spec.model_class().threaded,
                 len(self.recheck_folds),
-                search_deadline(self.config.engine.time_limit),
+                self.search_seconds,
             )
             for spec in self.searched
         ]
 
     @property
     def ensemble_plan(self) -> EnsemblePlan:
-        engine, temporal = self.config.engine, self.folds.temporal
-        return EnsemblePlan(
-            engine.num_bag_folds, 0 if temporal else engine.num_stack_levels, engine.refit_full
-        )
+        """The final fit that the config asks for, before any time limit cuts it."""
+        engine = self.config.engine
+        levels = 0 if self.folds.temporal else engine.num_stack_levels
+        return EnsemblePlan(engine.num_bag_folds, levels, engine.refit_full)
 
     def notes(self) -> list[str]:
+        """Return what was inferred from the table, for the user to check."""
         notes = [*self.dataset.notes, *self.folds.notes]
         if self.folds.temporal:
             notes.append(
@@ -142,6 +155,7 @@ class Problem:
         return notes
 
     def warnings(self) -> list[str]:
+        """Return what is doubtful about the table or the request."""
         warnings = list(self.dataset.warnings)
         if self.refusal:
             warnings.append(f"The search was skipped, and the defaults are used: {self.refusal}.")
@@ -153,12 +167,11 @@ class Problem:
         return warnings + suspected_leaks(self.dataset, self.folds.tuning)
 
     def _facts(self) -> DataFacts:
-        dataset = self.dataset
-        y, kinds = (
-            dataset.rows.y[self.folds.tuning],
-            Counter(c.kind for c in dataset.schema.columns),
-        )
+        dataset, accelerate = self.dataset, self.config.hpo.accelerate
+        y = dataset.rows.y[self.folds.tuning]
+        kinds = Counter(column.kind for column in dataset.schema.columns)
         shares = np.bincount(y) / len(y) if dataset.target.classes else None
+        impurity = self.objective.labels(y).var() if shares is None else 1 - shares @ shares
         return DataFacts(
             task=dataset.target.task,
             rows=max((len(fold.train) for fold in self.folds.search), default=len(y)),
@@ -166,14 +179,10 @@ class Problem:
             seed=self.config.execution.seed,
             has_categories=bool(kinds["category"] or kinds["text"]),
             weighted=dataset.rows.weights is not None,
-            may_balance=not (
-                self.config.hpo.accelerate and self.objective.smooth_metric.name in PROPER
-            ),
-            may_pair=self.config.hpo.accelerate and kinds["number"] + kinds["date"] > 1,
+            may_balance=not (accelerate and self.objective.smooth_metric.name in PROPER),
+            may_pair=accelerate and kinds["number"] + kinds["date"] > 1,
             class_ratio=1 if shares is None else float(shares[0] / shares[1]),
-            impurity=float(
-                self.objective.labels(y).var() if shares is None else 1 - shares @ shares
-            ),
+            impurity=float(impurity),
             distribution=self._distribution,
             monotone=dict(self.config.roster.monotone_constraints),
         )

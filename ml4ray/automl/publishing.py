@@ -1,13 +1,14 @@
 """The last stage: assemble the run's files locally, then put them in the run folder."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from ml4ray.automl.fitting import Fitted
 from ml4ray.automl.problem import Problem
 from ml4ray.automl.searching import Searched
 from ml4ray.ensemble import diagnostics
-from ml4ray.fits.records import Winner
+from ml4ray.fits.outcomes import Winner
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.report.html import render_report
 from ml4ray.report.search_report import search_report
@@ -41,9 +42,8 @@ def publish(
         composition = diagnostics.composition(predictor) | {"search": search}
         Store(bundle).write_json("ensemble_composition.json", composition)
         PredictorInternals(predictor).drop_training_rows()
-        write_probe(
-            bundle, rows.X, target.name, lambda X: predictor_output(predictor, X, target.classes)
-        )
+        output = partial(predictor_output, predictor, classes=target.classes)
+        write_probe(bundle, rows.X, target.name, output)
         studies = [(problem.spaces[name], outcome) for name, outcome in searched.outcomes.items()]
         export_studies(bundle / "predictor" / "optuna", studies)
         run, scored = record.to_json(journal), fitted.evaluation.scored
@@ -76,8 +76,6 @@ def _record(
         "fingerprints": dict(digests),
     }
     schema = dataset.schema.only(PredictorInternals(predictor).features.features_in)
-    board = diagnostics.leaderboard(
-        predictor, {} if evaluation.out_of_fold else evaluation.by_model
-    )
+    board = diagnostics.leaderboard(predictor, evaluation)
     common = problem.sources[0], dataset.target, schema, metric.name, evaluation.threshold
     return RunRecord("roster", *common, details, problem.config.to_dict(), board)

@@ -12,7 +12,7 @@ from ml4ray.automl.searching import search
 from ml4ray.config import Ml4Config
 from ml4ray.data.locations import Location
 from ml4ray.errors import listed
-from ml4ray.fits.records import Winner
+from ml4ray.fits.outcomes import Winner
 from ml4ray.host.scratch import Scratch
 from ml4ray.report.search_report import search_warnings
 from ml4ray.runs.folder import open_for_writing
@@ -61,9 +61,8 @@ def _run_steps(
         generated = generating.result()
     used = set(generated.features.features_in)
     if unused := [name for name in problem.dataset.schema.names if name not in used]:
-        journal.note(
-            f"Dropped, as they repeat another column or hardly vary: {listed(unused, 50)}."
-        )
+        dropped = listed(unused, 50)
+        journal.note(f"Dropped, as they repeat another column or hardly vary: {dropped}.")
     trials = {spec.name: spec.trials(problem.config.hpo.num_trials) for spec in problem.searched}
     for warning in search_warnings(searched.outcomes, trials):
         journal.warn(warning)
@@ -71,8 +70,9 @@ def _run_steps(
     winners |= {name: each.winner for name, each in searched.outcomes.items() if each.winner}
 
     # These import AutoGluon, which the background thread has done by now.
-    from ml4ray.automl.fitting import fit_winners
+    from ml4ray.automl.fitting import fit_winners, steady_fits
     from ml4ray.automl.publishing import publish
 
-    fitted = fit_winners(problem, generated, winners, journal, bundle / "predictor")
+    with steady_fits(journal):
+        fitted = fit_winners(problem, generated, winners, journal, bundle / "predictor")
     publish(problem, searched, winners, fitted, digests, journal, bundle)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 from ml4ray.automl.preparing import Generated
 from ml4ray.automl.problem import Problem
-from ml4ray.fits.records import StudyOutcome
+from ml4ray.fits.outcomes import StudyOutcome
 from ml4ray.runs.journal import Journal
-from ml4ray.scheduling.deadlines import search_deadline
 from ml4ray.search.roster import RosterPlan
 
 if TYPE_CHECKING:
@@ -34,64 +33,49 @@ def fit_memory(cells: int) -> float:
 
 
 def search(
-    problem: Problem,
-    generated: Future[Generated],
-    journal: Journal,
-    address: str | None,
+    problem: Problem, generated: Future[Generated], journal: Journal, address: str | None
 ) -> Searched:
     """Run the studies, unless the log shows that they have ended. Ray runs only in this call."""
     if not problem.searched:
         by_autogluon = problem.config.hpo.provider == "autogluon"
-        journal.skip(
-            STAGE,
-            problem.refusal or ("delegated_to_autogluon" if by_autogluon else "disabled_by_config"),
-        )
+        reason = "delegated_to_autogluon" if by_autogluon else "disabled_by_config"
+        journal.skip(STAGE, problem.refusal or reason)
         return Searched({})
     config, file = problem.config, f"{journal.folder.log_folder}/outcome.json"
     saved = journal.folder.store.read_json(file)
     if saved:
-        searched = Searched(
-            {k: StudyOutcome.from_dict(v) for k, v in saved["outcomes"].items()}, saved["seconds"]
-        )
+        outcomes = {name: StudyOutcome.from_dict(each) for name, each in saved["outcomes"].items()}
         more_time = saved["time_limit"] != config.engine.time_limit
-        cut = any(outcome.stopped_by_budget for outcome in searched.outcomes.values())
+        cut = any(outcome.stopped_by_budget for outcome in outcomes.values())
         if saved["num_trials"] == config.hpo.num_trials and not (cut and more_time):
             journal.skip(STAGE, "finished_earlier")
-            return searched
+            return Searched(outcomes, saved["seconds"])
     if journal.results:
         journal.note(f"Continuing the search from the {len(journal.results):,} fits in its log.")
     earlier = [record["at"] for record in journal.folder.history if record["kind"] == "progress"]
-    start = journal.seconds
+    start = journal.seconds - (earlier[-1] - earlier[0] if earlier else 0)
     with journal.stage(STAGE):
         outcomes = _run(problem, generated, journal, address)
-    searched = Searched(
-        outcomes, journal.seconds - start + (earlier[-1] - earlier[0] if earlier else 0)
-    )
+    searched = Searched(outcomes, journal.seconds - start)
     limits = {"num_trials": config.hpo.num_trials, "time_limit": config.engine.time_limit}
     journal.folder.store.write_json(file, limits | asdict(searched))
     return searched
 
 
 def _run(
-    problem: Problem,
-    generated: Future[Generated],
-    journal: Journal,
-    address: str | None,
+    problem: Problem, generated: Future[Generated], journal: Journal, address: str | None
 ) -> dict[str, StudyOutcome]:
     # Ray is imported here, so that a run without a search never pays for it.
     from ml4ray.distributed.budget_actor import SearchLimits
     from ml4ray.distributed.running import run_studies
     from ml4ray.distributed.session import ray_session
 
-    config, dataset = problem.config, problem.dataset
-    deadline = journal.origin + search_deadline(config.engine.time_limit)
+    deadline = journal.origin + problem.search_seconds
     if time.time() >= deadline:
         return _replayed(problem, journal)
-    execution = config.execution
-    memory = fit_memory(dataset.rows.X.size)
-    limits = SearchLimits(
-        deadline, execution.max_cpus, config.hpo.fit_timeout, memory, execution.worker_wait
-    )
+    execution, timeout = problem.config.execution, problem.config.hpo.fit_timeout
+    memory = fit_memory(problem.dataset.rows.X.size)
+    limits = SearchLimits(deadline, execution.max_cpus, timeout, memory, execution.worker_wait)
 
     def prepare() -> tuple[list[RosterPlan], "FoldFitter"]:
         prepared = generated.result()

@@ -126,15 +126,13 @@ def predict(
 
     loaded = load(run, lazy=True)
     refuse_file_over_inputs("--out", out, data, run, loaded.record)
-    values = with_settings(
-        {"data": {"missing_values": loaded.settings["data"]["missing_values"]}}, settings or []
-    )
+    trained = {"data": {"missing_values": loaded.settings["data"]["missing_values"]}}
+    values = with_settings(trained, settings or [])
     if others := sorted(values.keys() - {"data"}):
         raise InputError(f"predict takes only data.* settings; got {others[0]!r}.")
     options = Ml4Config.from_dict(values).data
-    rows = write_predictions(
-        loaded.stream(data, proba=proba, keep=keep or [], options=options), out
-    )
+    batches = loaded.stream(data, proba=proba, keep=keep or [], options=options)
+    rows = write_predictions(batches, out)
     _say([f"Wrote {rows:,} predictions to {out}"])
 
 

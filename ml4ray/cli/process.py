@@ -19,6 +19,7 @@ _received: list[int] = []
 
 
 def run(app: Callable[[], None]) -> None:
+    """Run a command. A signal cancels it, and an error raised on purpose is one line."""
     if in_ray_job() and os.environ.get("OMP_NUM_THREADS") == "1":
         # A job inherits this from its supervisor, and the final fit would then use one core.
         del os.environ["OMP_NUM_THREADS"]

@@ -22,6 +22,7 @@ def summaries() -> dict[str, str]:
 
 
 def values(name: str) -> dict[str, Any]:
+    """Return a preset's settings, as its file has them."""
     texts = _texts()
     if name not in texts:
         raise unknown("preset", name, sorted(texts))

@@ -35,9 +35,7 @@ class Hpo(Section):
     space_tier: Literal["full", "capacity_capped"] = key(
         "full", "capacity_capped narrows the parameters that cost time at prediction."
     )
-    parallel_trials: int = key(
-        4, "Trials that a study keeps open at once. It is part of the question asked.", ge=1
-    )
+    parallel_trials: int = key(4, "Trials that a study keeps open. It changes the draws.", ge=1)
     startup_trials: int = key(10, "Trials drawn before the sampler starts to learn.", ge=1)
     accelerate: bool = key(
         True, "Warm starts, cheap screening and early stops. false makes every trial a full fit."
@@ -129,7 +127,9 @@ class Data(Section):
 
 
 class Ml4Config(Section):
-    """The settings of a run. A bare one searches nothing.
+    """The settings of a run, which docs/config.md lists. A bare one searches nothing.
+
+    An unknown key or a bad value raises `InputError`, also when it is assigned later.
 
     >>> config = Ml4Config.preset("tuned_ensemble")
     >>> config.hpo.num_trials = 20
@@ -155,6 +155,7 @@ class Ml4Config(Section):
 
     @classmethod
     def preset(cls, name: str) -> Self:
+        """Return a preset's settings. Raises InputError unless `ml4ray presets` lists `name`."""
         return cls.from_dict(presets.values(name))
 
     def to_dict(self) -> dict[str, Any]:

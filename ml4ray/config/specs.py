@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from functools import cache
-from importlib import import_module
 from importlib.resources import files
+from pkgutil import resolve_name
 from typing import Any, Self
 
 from pydantic import field_validator, model_validator
@@ -69,6 +69,8 @@ class Screening(Section):
 
 
 class Spec(Section):
+    """A model of the roster, with its search space: one file of spaces/."""
+
     name: str
     title: str  # the model's name on the leaderboard
     summary: str
@@ -103,12 +105,12 @@ class Spec(Section):
         return f"hpo_{self.name.lower().replace(':', '_')}"
 
     def trials(self, configured: int) -> int:
+        """Return the spec's number of trials, given `hpo.num_trials`."""
         reduced = max(MIN_REDUCED_TRIALS, round(configured * self.trial_multiplier))
         return min(configured, reduced)
 
     def model_class(self) -> Any:
-        module, _, name = self.model.partition(":")
-        return getattr(import_module(module), name)
+        return resolve_name(self.model)
 
 
 @cache

@@ -149,9 +149,7 @@ class Reader:
         if kind in ("category", "text"):
             return self.levels(name, cells, kind)
         if kind == "number":
-            return (
-                (number, self._masked(plain)) if plain is not None else self.numbers(name, series)
-            )
+            return self.numbers(name, series) if plain is None else (number, self._masked(plain))
         column = Column(name, kind)
         if kind == "date":
             proven = conventions.proven_order(name, values)

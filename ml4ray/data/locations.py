@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path, PurePosixPath
+from typing import TypeGuard
 
 import pyarrow as pa
 from pyarrow import fs
@@ -35,3 +36,8 @@ def locate(location: Location) -> tuple[fs.FileSystem, str]:
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot open {location}: {error}") from None
     return filesystem, path.rstrip("/")
+
+
+def is_location(table: object) -> TypeGuard[Location]:
+    """Whether a table is given by its path or URI, and is not in memory."""
+    return isinstance(table, str | os.PathLike)

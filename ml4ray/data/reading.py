@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from ml4ray.config.schema import Data
 from ml4ray.data.cells import from_arrow
-from ml4ray.data.locations import locate, suffix_of
+from ml4ray.data.locations import is_location, locate, suffix_of
 from ml4ray.data.parts import Part, check_names, open_path
 from ml4ray.data.spellings import folded_name
 from ml4ray.data.textfiles import UNTYPED
@@ -35,16 +35,11 @@ class Table:
     untyped: frozenset[str] = frozenset()  # columns whose text a text file left unquoted
 
 
-def read_table(source: Any, options: Data, expected: Collection[str]) -> pd.DataFrame:
+def read_whole(source: Any, options: Data, expected: Collection[str]) -> Table:
     """Read a whole table. `expected` names match in any case, and locate a text file's header.
 
     The columns in `options.exclude` are left out, unless they are expected.
     """
-    return read_whole(source, options, expected).frame
-
-
-def read_whole(source: Any, options: Data, expected: Collection[str]) -> Table:
-    """As `read_table`, with what is known of the columns."""
     with _opened(source, options, expected) as opened:
         if isinstance(opened, pd.DataFrame):
             names, used = _columns(opened.columns, options, expected)
@@ -106,7 +101,7 @@ def _opened(source: Any, options: Data, expected: Collection[str]) -> Iterator[p
         yield source
     elif hasattr(source, "__arrow_c_stream__"):
         yield Part.of(pa.table(source))
-    elif isinstance(source, str) or hasattr(source, "__fspath__"):
+    elif is_location(source):
         filesystem, path = locate(source)
         try:
             if filesystem.get_file_info(path).type == fs.FileType.NotFound:
@@ -192,14 +187,12 @@ def _frame(
     table = pa.concat_tables(tables) if tables else schema.empty_table().select(list(used))
     # pandas notes its own types beside the data. Its index is a column like any other.
     noted = {c["field_name"]: c for c in (schema.pandas_metadata or {}).get("columns", ())}
-    columns = {
-        name: pd.arrays.ArrowExtensionArray(column)
-        if name in exact
-        else _as_noted(column, noted.get(stored, {}))
-        for name, stored, column in zip(
-            used.values(), table.column_names, table.columns, strict=True
-        )
-    }
+    columns = {}
+    for name, stored, column in zip(used.values(), table.column_names, table.columns, strict=True):
+        if name in exact:
+            columns[name] = pd.arrays.ArrowExtensionArray(column)
+        else:
+            columns[name] = _as_noted(column, noted.get(stored, {}))
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
 
 

@@ -32,7 +32,7 @@ _CLASSIFICATION_METRIC = re.compile(
 
 @dataclass(frozen=True)
 class Target:
-    """A class's code is its position in `classes`, so a binary label's positive class is last."""
+    """The label. A class's code is its position in `classes`, so a positive class is last."""
 
     name: str
     task: Task
@@ -65,6 +65,7 @@ class Target:
         return np.array([*codes, -1])[positions]
 
     def decode(self, encoded: np.ndarray) -> np.ndarray:
+        """Return the classes of these codes, or the numbers as they are."""
         return encoded if self.task == "regression" else pd.Index(self.classes).to_numpy()[encoded]
 
 

@@ -154,9 +154,8 @@ def _delimited_rows(
         for i, name in enumerate(header.names)
     )
     batches = rows.to_arrow_reader(max(1, cells // width))
-    return pa.RecordBatchReader.from_batches(
-        schema, (_checked(batch, schema, header, path) for batch in batches)
-    )
+    checked = (_checked(batch, schema, header, path) for batch in batches)
+    return pa.RecordBatchReader.from_batches(schema, checked)
 
 
 def _checked(batch: pa.RecordBatch, schema: pa.Schema, header: Header, path: str) -> pa.RecordBatch:

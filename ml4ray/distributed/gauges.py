@@ -17,6 +17,8 @@ DESCRIPTIONS = {
 
 
 class Gauges:
+    """Reports one run's figures, each tagged with the run and the spec."""
+
     def __init__(self, run: str) -> None:
         self._run = run
         self._gauges = {

@@ -1,5 +1,6 @@
 """Passes a search's news on to the log, the observers and Ray's metrics."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from dataclasses import asdict
@@ -15,11 +16,12 @@ HEARTBEAT_SECONDS = 10
 
 
 class JournalMonitor:
-    """`sign` turns scores into the metric's usual values. `stoppable` obeys `ml4ray stop`."""
+    """Passes the studies' updates on to a journal.
 
-    def __init__(
-        self, journal: Journal, deadline: float, sign: int = 1, stoppable: bool = True
-    ) -> None:
+    `sign` turns scores into the metric's usual values. A `stoppable` search obeys `ml4ray stop`.
+    """
+
+    def __init__(self, journal: Journal, deadline: float, sign: int, stoppable: bool) -> None:
         self._stoppable = stoppable
         self._journal = journal
         self._deadline = deadline
@@ -41,13 +43,10 @@ class JournalMonitor:
         for trial in update.trials:
             self._counts[study][trial.state] += 1
             self._journal.emit("optuna_trial", spec=study, **asdict(trial))
-        best = update.progress.best
-        shown = {
-            "best": None if best is None else self._sign * best,
-            "failed": self._counts[study]["failed"],
-        }
+        counts, best = self._counts[study], update.progress.best
+        shown = {"best": None if best is None else self._sign * best, "failed": counts["failed"]}
         self._studies[study] = asdict(update.progress) | shown | {"busy_cores": update.busy_cores}
-        self._gauges.update(study, update, self._counts[study], self._used)
+        self._gauges.update(study, update, counts, self._used)
 
     def tick(self, cpus: int) -> bool:
         self._cpus = cpus
@@ -65,12 +64,7 @@ class JournalMonitor:
         self._logged = time.monotonic()
 
     def _progress(self, *, logged: bool) -> None:
-        left = max(0, self._deadline - time.time())
-        self._shown = time.monotonic()
-        self._journal.emit(
-            "progress",
-            logged=logged,
-            studies=dict(sorted(self._studies.items())),
-            cpus=self._cpus,
-            seconds_left=left if left < float("inf") else None,
-        )
+        left = max(0, self._deadline - time.time()) if math.isfinite(self._deadline) else None
+        studies, self._shown = dict(sorted(self._studies.items())), time.monotonic()
+        progress = {"studies": studies, "cpus": self._cpus, "seconds_left": left}
+        self._journal.emit("progress", logged=logged, **progress)

@@ -8,7 +8,7 @@ from ml4ray.distributed.budget_actor import SearchLimits
 from ml4ray.distributed.fit_task import Evaluator
 from ml4ray.distributed.monitor import JournalMonitor
 from ml4ray.distributed.study_group import Actors, Monitor, StudyGroup
-from ml4ray.fits.records import StudyOutcome
+from ml4ray.fits.outcomes import StudyOutcome
 from ml4ray.runs.journal import Journal
 from ml4ray.search.study import StudyFactory
 

@@ -56,18 +56,13 @@ def ray_session(
                 raise RunError(f"Cannot reach a Ray cluster at {address}: {error}") from None
         else:
             # Short, because Ray puts sockets in it, and their paths are limited to 107 bytes.
-            folder = stack.enter_context(
-                Scratch("/tmp" if len(tempfile.gettempdir()) > 16 else None)
-            )
+            parent = "/tmp" if len(tempfile.gettempdir()) > 16 else None
+            folder = stack.enter_context(Scratch(parent))
             stack.callback(ray.shutdown)
             lean = nullcontext() if dashboard else ray_internals.without_dashboard_and_autoscaler()
+            options = {"num_cpus": cpus, "include_dashboard": dashboard, "_temp_dir": str(folder)}
             with private_ray(folder), lean:
-                url = _init(
-                    address="local",
-                    num_cpus=cpus,
-                    include_dashboard=dashboard,
-                    _temp_dir=str(folder),
-                )
+                url = _init(address="local", **options)
         yield url
 
 

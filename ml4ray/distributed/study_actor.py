@@ -14,7 +14,8 @@ from ray.actor import ActorHandle
 from ml4ray.distributed.budget_actor import SearchLimits, unlisted
 from ml4ray.distributed.fit_task import Workload
 from ml4ray.distributed.task_pool import RunningTask, TaskPool
-from ml4ray.fits.records import FitKey, FitResult, Progress, StudyOutcome, TrialRecord
+from ml4ray.fits.outcomes import Progress, StudyOutcome, TrialRecord
+from ml4ray.fits.records import FitKey, FitResult
 from ml4ray.host.imports import preload
 from ml4ray.scheduling.allocator import Demand, Grant
 from ml4ray.scheduling.capacity import Capacity
@@ -46,13 +47,9 @@ class StudyRunner:
         history: Sequence[FitResult],
         actor: str,
     ) -> None:
-        self._title = factory.name
-        self._actor = actor
-        self._study = factory.build(history)
-        self._limits = limits
-        self._dispatcher = Dispatcher(
-            self._study, time.time, limits.deadline, limits.max_cpus, history
-        )
+        self._title, self._actor, self._limits = factory.name, actor, limits
+        self._study = study = factory.build(history)
+        self._dispatcher = Dispatcher(study, time.time, limits.deadline, limits.max_cpus, history)
         self._pool = TaskPool(workload, actor, limits.fit_memory, limits.fit_timeout, self._on_done)
         self._wake = asyncio.Event()
         self._done = asyncio.Event()

@@ -5,7 +5,6 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from types import TracebackType
 from typing import Any, Protocol, Self
 
 import ray
@@ -17,7 +16,8 @@ from ml4ray.distributed.fit_task import Evaluator, Workload
 from ml4ray.distributed.session import ON_HEAD, cluster_capacity
 from ml4ray.distributed.study_actor import StudyActor, StudyUpdate
 from ml4ray.errors import RunError
-from ml4ray.fits.records import FitResult, StudyOutcome
+from ml4ray.fits.outcomes import StudyOutcome
+from ml4ray.fits.records import FitResult
 from ml4ray.host.versions import package_versions
 from ml4ray.search.study import StudyFactory
 
@@ -45,10 +45,7 @@ class StudyGroup:
     """
 
     def __init__(
-        self,
-        studies: Sequence[str],
-        limits: SearchLimits,
-        idle_actors: Actors | None = None,
+        self, studies: Sequence[str], limits: SearchLimits, idle_actors: Actors | None = None
     ) -> None:
         self._names = studies
         self._limits = limits
@@ -59,9 +56,7 @@ class StudyGroup:
         self._outcomes: dict[str | None, StudyOutcome] = {}
         self._reported: set[tuple[str, int]] = set()
         self._polls: dict[ObjectRef, str] = {}
-        self._liveness_calls: dict[
-            ObjectRef, str | None
-        ] = {}  # calls that end only if their actor fails
+        self._liveness_calls: dict[ObjectRef, str | None] = {}  # end only if their actor fails
 
     def __enter__(self) -> Self:
         for name in (None, *self._names):
@@ -71,12 +66,9 @@ class StudyGroup:
                 self._spawn(name)
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        calls: list[ObjectRef] = [
-            self._actors[study].abandon.remote() for study in self._liveness_calls.values() if study
-        ]
+    def __exit__(self, kind: type | None, error: BaseException | None, _: object) -> None:
+        running = filter(None, self._liveness_calls.values())
+        calls: list[ObjectRef] = [self._actors[study].abandon.remote() for study in running]
         busy = ray.wait(calls, num_returns=len(calls), timeout=ABANDON_SECONDS)[1] if calls else []
         if self._idle_actors is not None and error is None and not busy:
             self._idle_actors.update(self._actors)
@@ -158,10 +150,8 @@ class StudyGroup:
         except exceptions.RayError as error:
             self._restarts[study] += 1
             if self._restarts[study] > MAX_RESTARTS:
-                reason = str(error).strip().splitlines()[-1]
-                raise RunError(
-                    f"The actor of {study or 'the budget'} keeps dying: {reason}"
-                ) from None
+                name, reason = study or "the budget", str(error).strip().splitlines()[-1]
+                raise RunError(f"The actor of {name} keeps dying: {reason}") from None
         # Also a finished study comes back, to return the cores that the budget counts as its own.
         self._polls = {ref: name for ref, name in self._polls.items() if name != study}
         ray.kill(self._actors[study])

@@ -163,10 +163,8 @@ class TaskPool:
             return Score("cut")
         cause = getattr(error, "cause", None)
         starved = isinstance(error, exceptions.OutOfMemoryError) or isinstance(cause, MemoryError)
-        if (
-            isinstance(error, exceptions.RayTaskError | exceptions.RuntimeEnvSetupError)
-            and not starved
-        ):
+        broken = isinstance(error, exceptions.RayTaskError | exceptions.RuntimeEnvSetupError)
+        if broken and not starved:
             reason = (str(cause or error).strip() or repr(cause)).splitlines()[-1]
             prefix = "" if isinstance(cause, RunError) else "A worker cannot run fits: "
             self.error = RunError(prefix + reason)

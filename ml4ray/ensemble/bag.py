@@ -24,6 +24,8 @@ MIN_FOLD_SECONDS = 0.2
 
 
 class ThreadedFolds(SequentialLocalFoldFittingStrategy):
+    """AutoGluon's strategy for a bag's folds, with as many at once as cores and memory allow."""
+
     time_limit: float | None
     num_cpus: int
 
@@ -58,12 +60,13 @@ class ThreadedFolds(SequentialLocalFoldFittingStrategy):
             seconds = max(0.9 * remaining / math.ceil(left / width), MIN_FOLD_SECONDS)
         own = copy.copy(self)
         own.num_cpus, own.time_limit = max(1, self.num_cpus // min(width, left)), None
-        return own._predict_oof(
-            own._fit(self.model_base, time.time(), seconds, job, self.model_base_kwargs), job
-        )
+        model = own._fit(self.model_base, time.time(), seconds, job, self.model_base_kwargs)
+        return own._predict_oof(model, job)
 
 
 class HeadBag(StackerEnsembleModel):
+    """AutoGluon's bag, with `ThreadedFolds`."""
+
     def _preprocess_set_features(self, X: pd.DataFrame, feature_metadata: Any = None) -> None:
         choose_features(self, X, feature_metadata)
 

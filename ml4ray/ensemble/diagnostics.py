@@ -9,9 +9,10 @@ import pandas as pd
 from autogluon.tabular import TabularPredictor
 
 from ml4ray.data.target import Target
-from ml4ray.ensemble.evaluation import best_output
+from ml4ray.ensemble.evaluation import Evaluation, best_output
 from ml4ray.features.units import SAME, Units
 from ml4ray.internals.autogluon import PredictorInternals
+from ml4ray.models.family import Family
 from ml4ray.scoring.scored import Scored
 
 MIN_IMPORTANCE_ROWS = 100
@@ -25,41 +26,28 @@ def feature_importance(
 ) -> dict[str, float]:
     """Return the score lost when a column is shuffled, on as many held-out rows as time affords."""
     inside = PredictorInternals(predictor)
-    names, per_row = (
-        inside.features.features_in,
-        inside.prediction_seconds(predictor.model_best) or 1e-5,
-    )
+    names = inside.features.features_in
+    per_row = inside.prediction_seconds(predictor.model_best) or 1e-5
     affordable = max(seconds, MIN_IMPORTANCE_SECONDS) / (per_row * len(names))
     count = int(min(len(scored.rows), MAX_IMPORTANCE_ROWS, max(MIN_IMPORTANCE_ROWS, affordable)))
-    if (
-        seconds <= 0
-        or affordable < MIN_IMPORTANCE_ROWS / 2
-        or count * len(names) ** 2 > MAX_IMPORTANCE_CELLS * 20
-    ):
+    too_wide = count * len(names) ** 2 > MAX_IMPORTANCE_CELLS * 20
+    if seconds <= 0 or affordable < MIN_IMPORTANCE_ROWS / 2 or too_wide:
         return {}
     rng = np.random.default_rng(0)
     rows = scored.rows.take(np.sort(rng.choice(len(scored.rows), count, replace=False)))
-    shuffled = rows.X.iloc[rng.permutation(count)]
+    shuffled, sample = rows.X.iloc[rng.permutation(count)], replace(scored, rows=rows)
     scores: list[float] = []
     variants = [None, *names]
     step = max(1, MAX_IMPORTANCE_CELLS // rows.X.size)
     for start in range(0, len(variants), step):
-        frames = [
-            rows.X.assign(**{n: shuffled[n].array} if n else {})
-            for n in variants[start : start + step]
-        ]
+        changes = ({n: shuffled[n].array} if n else {} for n in variants[start : start + step])
+        frames = [rows.X.assign(**change) for change in changes]
         output = best_output(predictor, pd.concat(frames, ignore_index=True), scored.target)
-        parts = np.split(output, len(frames))
-        scores += [
-            replace(scored, rows=rows, output=part, decisions=None).at_own_cut().score()
-            for part in parts
-        ]
-    drops = {name: scores[0] - score for name, score in zip(names, scores[1:], strict=True)}
-    return {
-        name: drop
-        for name, drop in sorted(drops.items(), key=lambda i: -i[1])
-        if math.isfinite(drop)
-    }
+        for part in np.split(output, len(frames)):
+            scores.append(replace(sample, output=part, decisions=None).at_own_cut().score())
+    drops = zip(names, scores[0] - np.array(scores[1:]), strict=True)
+    finite = [(name, float(drop)) for name, drop in drops if math.isfinite(drop)]
+    return dict(sorted(finite, key=lambda item: -item[1]))
 
 
 def composition(predictor: TabularPredictor) -> dict[str, Any]:
@@ -67,24 +55,16 @@ def composition(predictor: TabularPredictor) -> dict[str, Any]:
     inside, best = PredictorInternals(predictor), predictor.model_best
     # A refitted ensemble still calls its members by their first names.
     refits = predictor.model_refit_map() if best.endswith("_FULL") else {}
-    weights = {
-        refits.get(name, name): float(weight) for name, weight in inside.weights(best).items()
-    }
-    members = [
-        {"name": name, "level": inside.level(name), "weight": weights.get(name)}
-        for name in inside.members()
-    ]
-    return {
-        "best_model": best,
-        "bag_folds": inside.bag_folds,
-        "models": sorted(members, key=lambda m: m["level"]),
-    }
+    weights = {refits.get(name, name): float(w) for name, w in inside.weights(best).items()}
+    names = sorted(inside.members(), key=inside.level)
+    members = [{"name": n, "level": inside.level(n), "weight": weights.get(n)} for n in names]
+    return {"best_model": best, "bag_folds": inside.bag_folds, "models": members}
 
 
-def leaderboard(predictor: TabularPredictor, holdout_scores: dict[str, float]) -> pd.DataFrame:
-    """One row per model. Scores are AutoGluon's: higher is better, so a loss is negative."""
-    board = predictor.leaderboard()
-    board["score_holdout"] = board["model"].map(holdout_scores)
+def leaderboard(predictor: TabularPredictor, evaluation: Evaluation) -> pd.DataFrame:
+    """Return a row per model. Scores are AutoGluon's: higher is better, so a loss is negative."""
+    board, scores = predictor.leaderboard(), {} if evaluation.out_of_fold else evaluation.by_model
+    board["score_holdout"] = board["model"].map(scores)
     board["shipped"] = board["model"] == predictor.model_best
     columns = ["model", "score_holdout", "score_val", "eval_metric", "stack_level", "fit_time"]
     return board[[*columns, "pred_time_val", "shipped"]]
@@ -98,9 +78,8 @@ def explanation_tables(predictor: TabularPredictor, target: Target) -> dict[str,
     for model in map(inside.load, inside.members()):
         if len(getattr(model, "models", ())) == 1:
             model = model.load_child(model.models[0])
-        tables.update(
-            model.explanation_tables(units) if hasattr(model, "explanation_tables") else {}
-        )
+        if isinstance(model, Family):
+            tables |= model.explanation_tables(units)
     for table in tables.values():
         if "class_code" in table:
             table["class"] = target.decode(table.pop("class_code").to_numpy())

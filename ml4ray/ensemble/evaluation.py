@@ -15,14 +15,7 @@ from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.data.target import Target
 from ml4ray.errors import InputError
 from ml4ray.internals.autogluon import PredictorInternals
-from ml4ray.scoring.calibration import (
-    at_predicted_shares,
-    calibrate,
-    choose_cut,
-    enough,
-    moved_cut,
-    scale,
-)
+from ml4ray.scoring import calibration
 from ml4ray.scoring.constants import best_constant, predicting
 from ml4ray.scoring.metrics import Metric
 from ml4ray.scoring.scored import Scored
@@ -70,7 +63,7 @@ class Evaluation:
         if (threshold := self.threshold) is not None:
             if refitted and self.cut_on_holdout:
                 output = best_output(predictor, self.scored.rows.X, self.scored.target)
-                threshold = moved_cut(threshold, self.scored.output, output)
+                threshold = calibration.moved_cut(threshold, self.scored.output, output)
             predictor.set_decision_threshold(threshold)
         predictor.save()
         return replace(self, threshold=threshold)
@@ -110,24 +103,23 @@ def evaluate(
 
     temperature = threshold = None
     if target.classes and engine.calibrate:
-        weighed = at_predicted_shares(rows, scored.output) if drifts else rows
-        calibrated = calibrate(weighed, scored.output)
-        temperature, scored = calibrated.value, replace(scored, output=calibrated.output)
+        weighed = calibration.at_predicted_shares(rows, scored.output) if drifts else rows
+        temperature, output = calibration.calibrate(weighed, scored.output)
+        scored = replace(scored, output=output)
     # The latest period knows the next one best. Otherwise the tuning rows are many more.
-    cut_on_holdout = bool(metric.tunes_cut and len(at) and drifts and enough(rows))
-    if cut_on_holdout or (metric.tunes_cut and not len(at)):
-        threshold, decisions = choose_cut(scored)
+    on_holdout = bool(metric.tunes_cut and len(at) and drifts and calibration.enough(rows))
+    if on_holdout or (metric.tunes_cut and not len(at)):
+        threshold, decisions = calibration.choose_cut(scored)
         scored = replace(scored, decisions=decisions)
     elif metric.tunes_cut:
-        cut = choose_cut(rows_for_cut())[0]
-        threshold = float(scale(np.array([cut]), temperature)[0]) if temperature else cut
+        threshold = cut = calibration.choose_cut(rows_for_cut())[0]
+        if temperature:
+            threshold = float(calibration.scale(np.array([cut]), temperature)[0])
         scored = replace(scored, decisions=uncalibrated.output > cut)
     by_model = {name: each.at_own_cut().score() for name, each in models.items()}
     labels = replace(dataset.rows, X=dataset.rows.X.iloc[:, :0]).take(folds.tuning)
     constant = best_constant(labels, target, metric)
-    return Evaluation(
-        scored, not len(at), by_model, constant, temperature, threshold, cut_on_holdout
-    )
+    return Evaluation(scored, not len(at), by_model, constant, temperature, threshold, on_holdout)
 
 
 def score_test(
@@ -150,13 +142,12 @@ def _scored(
 
 
 def _beside(scored: Scored, constant: np.ndarray) -> dict[str, Any]:
-    score = predicting(constant, scored).score()
-    return scored.summary() | {
-        "constant": None if math.isnan(score) else scored.metric.sign * score
-    }
+    value = scored.metric.sign * predicting(constant, scored).score()
+    return scored.summary() | {"constant": None if math.isnan(value) else value}
 
 
 def best_output(predictor: TabularPredictor, X: pd.DataFrame, target: Target) -> np.ndarray:
+    """Return the output of the model that ships, in the form that `Scored` takes."""
     return model_outputs(predictor, X, target, [predictor.model_best])[predictor.model_best]
 
 

@@ -182,12 +182,8 @@ class FinalFit:
         folds = self.folds.bag(plan.bag_folds) if plan.bag_folds else []
         if len(folds) < 2:
             train, val = (self._table(rows.take(side)) for side in self.folds.bag(1)[0])
-            return {
-                "train_data": train,
-                "tuning_data": val,
-                "num_bag_folds": 0,
-                "num_stack_levels": 0,
-            }
+            unbagged = {"num_bag_folds": 0, "num_stack_levels": 0}
+            return {"train_data": train, "tuning_data": val, **unbagged}
         splits = [tuple(np.searchsorted(tuning, side) for side in fold) for fold in folds]
         return {
             "train_data": self._table(rows.take(tuning)),

@@ -29,30 +29,23 @@ class EnsemblePlan:
         self, seconds: float, one_fit_of_each: float, cores: int, *, must_bag: bool
     ) -> "EnsemblePlan":
         """Give up stacking, then bag folds, then the refit, until the estimate fits."""
-        steps = [self, replace(self, stack_levels=0)]
-        steps += [
-            replace(steps[-1], bag_folds=k)
-            for k in range(self.bag_folds - 1, MIN_BAG_FOLDS - 1, -1)
-        ]
+        steps = [self, unstacked := replace(self, stack_levels=0)]
+        fewer = range(self.bag_folds - 1, MIN_BAG_FOLDS - 1, -1)
+        steps += [replace(unstacked, bag_folds=folds) for folds in fewer]
         if not must_bag:
             steps.append(replace(steps[-1], bag_folds=0))
         for step in steps:
-            needed = step.fit_seconds(one_fit_of_each, cores) + step.refit_seconds(
-                one_fit_of_each, cores
-            )
-            if needed <= seconds:
+            cost = one_fit_of_each, cores
+            if step.fit_seconds(*cost) + step.refit_seconds(*cost) <= seconds:
                 return step
         return replace(steps[-1], refit=False)
 
     def cuts_from(self, wanted: "EnsemblePlan") -> list[str]:
-        cuts = []
-        if self.stack_levels < wanted.stack_levels:
-            cuts.append("stacking")
-        if self.bag_folds < wanted.bag_folds:
-            dropped = wanted.bag_folds - self.bag_folds
-            cuts.append(
-                f"{dropped} of {wanted.bag_folds} bag folds" if self.bag_folds else "bagging"
-            )
+        """Name what this plan has given up of the `wanted` one."""
+        cuts = ["stacking"] if self.stack_levels < wanted.stack_levels else []
+        if (dropped := wanted.bag_folds - self.bag_folds) > 0:
+            some = f"{dropped} of {wanted.bag_folds} bag folds"
+            cuts.append(some if self.bag_folds else "bagging")
         return cuts
 
 

@@ -2,17 +2,23 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from ml4ray.errors import InputError
+
+if TYPE_CHECKING:
+    from ml4ray.estimators.search_cv import SearchCV
+
 
 ErrorScore = float | Literal["raise"]
 
 
 @dataclass(frozen=True)
 class Arguments:
+    """A search's arguments, checked and each under one name."""
+
     space: Any
     strategy: str
     trials: int | None
@@ -20,7 +26,7 @@ class Arguments:
     error_score: ErrorScore
 
     @classmethod
-    def of(cls, search: Any) -> "Arguments":
+    def of(cls, search: "SearchCV") -> "Arguments":
         """Read a `SearchCV`'s arguments, and raise an `InputError` for a bad or doubled one."""
         name, space = _one_of(search, "space", "param_grid", "param_distributions")
         if space is None:
@@ -33,23 +39,18 @@ class Arguments:
         if not isinstance(given, Real) and given != "raise":
             raise InputError(f'error_score must be a number or "raise"; got {given!r}.')
         error_score: ErrorScore = float(given) if isinstance(given, Real) else "raise"
-        return cls(
-            space,
-            strategy,
-            None if trials is None else int(trials),
-            _most_cpus(search),
-            error_score,
-        )
+        trials = None if trials is None else int(trials)
+        return cls(space, strategy, trials, _most_cpus(search), error_score)
 
 
-def _one_of(search: Any, *names: str) -> tuple[str, Any]:
+def _one_of(search: "SearchCV", *names: str) -> tuple[str, Any]:
     given = [name for name in names if getattr(search, name) is not None] or [names[0]]
     if len(given) > 1:
         raise InputError(f"{given[0]} and {given[1]} mean the same. Give only one of them.")
     return given[0], getattr(search, given[0])
 
 
-def _most_cpus(search: Any) -> int | None:
+def _most_cpus(search: "SearchCV") -> int | None:
     caps = {"max_cpus": search.max_cpus, "n_jobs": search.n_jobs}
     # An expression such as "2*n_jobs" holds by itself: a fit is only sent to a free core.
     if not isinstance(search.pre_dispatch, str):
@@ -58,6 +59,5 @@ def _most_cpus(search: Any) -> int | None:
     for name, cap in given.items():
         if not isinstance(cap, Integral) or cap == 0:
             raise InputError(f"{name} must be a whole number other than 0; got {cap!r}.")
-    return min(
-        (cap for cap in given.values() if cap > 0), default=min(given.values(), default=None)
-    )
+    absolute = (cap for cap in given.values() if cap > 0)
+    return min(absolute, default=min(given.values(), default=None))

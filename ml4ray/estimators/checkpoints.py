@@ -33,15 +33,9 @@ def unit_of(
         return searched.get(name, [params.get(name)])
 
     if _library(estimator):
-        plain = all(not callable(value) for value in possible("objective"))
-        return (
-            "round"
-            if plain
-            and "gblinear" not in possible("booster")
-            and params.get("n_estimators", 0) != 1
-            and "RF" not in type(estimator).__name__
-            else None
-        )
+        plain = not any(map(callable, possible("objective")))
+        trees = "gblinear" not in possible("booster") and "RF" not in type(estimator).__name__
+        return "round" if plain and trees and params.get("n_estimators", 0) != 1 else None
     fixed_epochs = "max_iter" not in searched and (params.get("max_iter") or 0) > 1
     suits = not any(possible("early_stopping")) and "balanced" not in possible("class_weight")
     incremental = hasattr(estimator, "partial_fit") and "lbfgs" not in possible("solver")

@@ -35,14 +35,14 @@ def flagging(proba: np.ndarray, flags: np.ndarray) -> Decide:
     return lambda model, X: _Decided(model, X, proba, flags)
 
 
+@dataclass(eq=False, repr=False)
 class _Decided(ClassifierMixin, BaseEstimator):
     """A fitted model as a scorer sees it, with given decisions for the rows of `X`."""
 
-    def __init__(self, model: Any, X: Any, proba: np.ndarray, flags: np.ndarray) -> None:
-        self.model = model
-        self.X = X
-        self.proba = proba
-        self.flags = flags
+    model: Any
+    X: Any
+    proba: np.ndarray
+    flags: np.ndarray
 
     def predict_proba(self, X: Any) -> np.ndarray:
         if X is not self.X:

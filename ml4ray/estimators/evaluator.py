@@ -41,7 +41,7 @@ class _Pruned(Exception):
 
 @dataclass
 class EstimatorEvaluator:
-    """Candidates that agree on a pipeline's first steps share those steps' output on each fold."""
+    """Fits and scores candidates. Those that agree on a pipeline's first steps share them."""
 
     estimator: Any
     sample: Sample
@@ -73,6 +73,7 @@ class EstimatorEvaluator:
             return Score("ok", float(self.error_score), {"error": described(error)})
 
     def configured(self, params: dict[str, Any], resources: int | None = None) -> Any:
+        """Return a new copy of the estimator, with a candidate's parameters."""
         if resources is not None and self.resource != "n_samples":
             params = {**params, self.resource: resources}
         return clone(self.estimator).set_params(**clone(params, safe=False))
@@ -107,9 +108,8 @@ class EstimatorEvaluator:
         whole = Pipeline([*fold.steps, (estimator.steps[-1][0], model)]) if fold.steps else model
         cut = None
         if isinstance(limits, NestedCut) and hasattr(model, "predict_proba"):
-            cut = detail["threshold"] = self.threshold(
-                fit.params, self.splits[limits.inner_study], whole
-            )
+            inner = self.splits[limits.inner_study]
+            cut = detail["threshold"] = self.threshold(fit.params, inner, whole)
         start = time.perf_counter()
         value = self._score("test", (model, fold.val), (whole, raw.val), cut, detail)
         detail["score_time"] = time.perf_counter() - start
@@ -144,9 +144,7 @@ class EstimatorEvaluator:
     def _split(self, estimator: Any, split: Fold, share: float | None) -> TransformedFold:
         train, val = split
         if share is not None:
-            train, val = (
-                splitters.subsample(rows, share, self.seed, self._classes) for rows in split
-            )
+            train, val = (splitters.subsample(s, share, self.seed, self._classes) for s in split)
         columns = _kernel_columns(estimator, train)
         unseen = self.sample.take(val, columns) if self.validation is None else self.validation
         return TransformedFold(self.sample.take(train, columns), unseen)
@@ -202,9 +200,8 @@ class EstimatorEvaluator:
                 own = scoring.scores(name, model, sample, decide)
             except Exception as error:
                 fails = (side, name) == ("test", scoring.main)
-                if failures.is_fatal(error, self.error_score) or (
-                    fails and not failures.stands_in(self.error_score)
-                ):
+                ends_trial = fails and not failures.stands_in(self.error_score)
+                if ends_trial or failures.is_fatal(error, self.error_score):
                     raise
                 detail["error"] = described(error)
                 value = float(self.error_score) if fails else value

@@ -13,7 +13,8 @@ from ml4ray.distributed.session import cluster_capacity, keep_ray
 from ml4ray.distributed.study_actor import StudyUpdate
 from ml4ray.estimators.failures import raise_fatal
 from ml4ray.estimators.plans import EstimatorPlan
-from ml4ray.fits.records import FitResult, StudyOutcome, TrialRecord
+from ml4ray.fits.outcomes import StudyOutcome, TrialRecord
+from ml4ray.fits.records import FitResult
 from ml4ray.runs.journal import Journal
 
 # Takes a study's name, a trial that has ended, and how many trials there will be.

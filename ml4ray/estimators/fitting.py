@@ -21,7 +21,7 @@ from ml4ray.estimators.routing import Router
 from ml4ray.estimators.sample import Sample
 from ml4ray.estimators.search_cv import SearchCV
 from ml4ray.fits.limits import NestedCut
-from ml4ray.fits.records import StudyOutcome, TrialRecord
+from ml4ray.fits.outcomes import StudyOutcome, TrialRecord
 from ml4ray.runs.folder import open_for_writing
 from ml4ray.runs.journal import Journal, RunOptions, open_journal
 
@@ -100,14 +100,9 @@ class Fitting:
         search, plan, evaluator = self.search, self.job.plans[0], self.job.evaluator
         index, scorers = results.best_index(outcome), evaluator.scoring.scorers
         names = results.score_names(execution.results, list(scorers))
-        search.cv_results_ = table = results.cv_results(
-            plan,
-            outcome,
-            execution.results,
-            names,
-            train=search.return_train_score,
-            error_score=np.nan if evaluator.error_score == "raise" else evaluator.error_score,
-        )
+        error_score = np.nan if evaluator.error_score == "raise" else evaluator.error_score
+        options = names, search.return_train_score, error_score
+        search.cv_results_ = table = results.cv_results(plan, outcome, execution.results, *options)
         if callable(search.refit):
             index, count = search.refit(table), len(table["params"])
             if not (isinstance(index, Integral) and index in range(count)):
@@ -136,9 +131,8 @@ class Fitting:
             search.nested_params_.append(params)
             plans.append(inner.only(inner.name.replace("inner", "outer"), params, limits))
         scored = execution.run(plans, evaluator, timed=False)
-        search.nested_scores_ = np.array(
-            [outcome.trials[0].value for outcome in scored.values()], dtype=float
-        )
+        values = [outcome.trials[0].value for outcome in scored.values()]
+        search.nested_scores_ = np.array(values, dtype=float)
         cuts = {r.study: r.score.detail.get("threshold") for r in execution.results}
         search.nested_thresholds_ = [cuts[plan.name] for plan in plans]
 

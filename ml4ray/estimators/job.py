@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import joblib
 import numpy as np
@@ -29,11 +29,17 @@ from ml4ray.runs.fingerprint import Fingerprint, digest
 from ml4ray.splits import splitters
 from ml4ray.splits.policy import Fold
 
+if TYPE_CHECKING:
+    from ml4ray.estimators.search_cv import SearchCV
+
+
 MAIN = "SearchCV"
 
 
 @dataclass(frozen=True)
 class Job:
+    """The studies that a `SearchCV` runs, and what evaluates their fits."""
+
     arguments: Arguments
     plans: list[EstimatorPlan]  # the search on all rows, then one per outer fold
     evaluator: EstimatorEvaluator
@@ -43,7 +49,7 @@ class Job:
     @classmethod
     def of(
         cls,
-        search: Any,
+        search: "SearchCV",
         sample: Sample,
         groups: Any,
         validation: Sample | None,
@@ -78,28 +84,15 @@ class Job:
             splits[f"{MAIN} outer {number}"] = [split]
 
         state = search.random_state
-        seed = int(
-            state
-            if isinstance(state, int | np.integer)
-            else check_random_state(state).randint(2**31)
-        )
+        seeded = isinstance(state, int | np.integer)
+        seed = int(state if seeded else check_random_state(state).randint(2**31))
         classes = len(np.unique(sample.y)) if is_classifier(estimator) else 1
-        plans = [
-            EstimatorPlan.of(
-                name,
-                arguments.strategy,
-                settings,
-                space,
-                pruning_of(settings, estimator, space, len(own)),
-                trials=arguments.trials,
-                seed=seed,
-                folds=len(own),
-                rows=len(sample),
-                classes=classes,
-            )
-            for name, own in splits.items()
-            if " outer " not in name
-        ]
+        plans = []
+        for name, own in splits.items():
+            if " outer " not in name:
+                pruning = pruning_of(settings, estimator, space, len(own))
+                plan = EstimatorPlan(name, len(own), space, settings, pruning, seed)
+                plans.append(plan.with_candidates(arguments, len(sample), classes))
         evaluator = EstimatorEvaluator(
             clone(estimator),
             sample,
@@ -116,19 +109,18 @@ class Job:
         return cls(arguments, plans, evaluator, outer, inner)
 
     def fingerprint(self, timeout: float | None) -> Fingerprint:
+        """Return what must be the same, or larger, for a later `fit` to continue this one."""
         evaluator, plan = self.evaluator, self.plans[0]
         sample, validation, scoring = evaluator.sample, evaluator.validation, evaluator.scoring
+        data = [sample.X, sample.y, validation and (validation.X, validation.y)]
+        scored_by = [scoring.scorers, scoring.main, evaluator.train_scores]
         fixed = {
-            "the data": joblib.hash(
-                [sample.X, sample.y, validation and (validation.X, validation.y)]
-            ),
+            "the data": joblib.hash(data),
             "the fit's arguments": digest(_described(sample.params)),
             "the splits": joblib.hash(evaluator.splits),
             "the estimator": digest(_described(evaluator.estimator)),
             "the space": digest(_described([plan.space.grids, list(plan.resources)])),
-            "the scoring": digest(
-                _described([scoring.scorers, scoring.main, evaluator.train_scores])
-            ),
+            "the scoring": digest(_described(scored_by)),
             "the candidates": digest(_described(list(plan.candidates))),
             "strategy_params": plan.settings.model_dump(),
             "random_state": plan.seed,
@@ -173,19 +165,17 @@ def _check_values(sample: Sample, estimator: Any, space: UserSpace) -> None:
             raise InputError("Input y contains NaN or infinity. Drop the rows without a target.")
     if get_config()["assume_finite"]:
         return
-    numbers = sample.X.select_dtypes("number") if isinstance(sample.X, pd.DataFrame) else sample.X
-    values = (
-        numbers.to_numpy("float64", na_value=np.nan)
-        if isinstance(numbers, pd.DataFrame)
-        else numbers
-    )
+    values, names = sample.X, None
+    if isinstance(values, pd.DataFrame):
+        numbers = values.select_dtypes("number")
+        values, names = numbers.to_numpy("float64", na_value=np.nan), numbers.columns
     if not isinstance(values, np.ndarray) or values.dtype.kind != "f" or np.isfinite(values).all():
         return
     infinite = np.isinf(values).any()
     if not infinite and _admits_missing(estimator, space):
         return
     at = int(np.argwhere(np.isinf(values) if infinite else np.isnan(values))[0][-1])
-    column = numbers.columns[at] if isinstance(numbers, pd.DataFrame) else at
+    column = at if names is None else names[at]
     if infinite:
         raise InputError(f"Input X contains infinity, in column {column!r}.")
     raise InputError(
@@ -202,10 +192,6 @@ def _admits_missing(estimator: Any, space: UserSpace) -> bool:
         return True
     else:
         prefix, model = "", estimator
-    changes = [
-        {},
-        *({name: value} for name, values in space.listed(prefix).items() for value in values),
-    ]
-    return any(
-        get_tags(clone(model).set_params(**change)).input_tags.allow_nan for change in changes
-    )
+    changes = [{name: value} for name, values in space.listed(prefix).items() for value in values]
+    candidates = (clone(model).set_params(**change) for change in ({}, *changes))
+    return any(get_tags(candidate).input_tags.allow_nan for candidate in candidates)

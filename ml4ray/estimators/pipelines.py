@@ -68,11 +68,10 @@ def fit_whole(estimator: Any, sample: Sample) -> Any:
 
 
 def is_plain_pipeline(estimator: Any) -> bool:
-    return (
-        type(estimator) is Pipeline
-        and not is_skipped(estimator.steps[-1][1])
-        and not estimator.transform_input
-    )
+    """Whether a pipeline can be fitted one step at a time."""
+    if type(estimator) is not Pipeline:
+        return False
+    return not is_skipped(estimator.steps[-1][1]) and not estimator.transform_input
 
 
 class IqrFilter(RowFilter):

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from ml4ray.config.section import Section
 from ml4ray.errors import InputError, unknown
+from ml4ray.estimators.arguments import Arguments
 from ml4ray.estimators.checkpoints import unit_of
 from ml4ray.estimators.pipelines import is_plain_pipeline
 from ml4ray.estimators.space import UserSpace
@@ -49,23 +50,21 @@ def strategy_settings(strategy: str, given: Mapping[str, Any] | None) -> Section
     if strategy not in SETTINGS:
         raise unknown("strategy", strategy, SETTINGS)
     if given and SETTINGS[strategy] is Section:
-        raise InputError(
-            f"The {strategy} strategy takes no strategy_params; got {next(iter(given))!r}."
-        )
+        name = next(iter(given))
+        raise InputError(f"The {strategy} strategy takes no strategy_params; got {name!r}.")
     return SETTINGS[strategy].from_dict(given or {}, where="strategy_params.")
 
 
 @dataclass(frozen=True)
 class Pruning:
+    """What a trial can be pruned after, or else why it cannot be."""
+
     unit: str | None  # "round", "epoch" or "fold"
     reason: str = ""
 
     def __str__(self) -> str:
-        return (
-            f"Trials can be pruned after any {self.unit}."
-            if self.unit
-            else f"Pruning is off: {self.reason}."
-        )
+        off = f"Pruning is off: {self.reason}."
+        return f"Trials can be pruned after any {self.unit}." if self.unit else off
 
 
 def pruning_of(settings: Section, estimator: Any, space: UserSpace, folds: int) -> Pruning:
@@ -74,12 +73,9 @@ def pruning_of(settings: Section, estimator: Any, space: UserSpace, folds: int) 
     if settings.pruner == "none" or not settings.pruning:
         return Pruning(None, "it is switched off")
     name, model = estimator.steps[-1] if is_plain_pipeline(estimator) else ("", estimator)
-    replaced = name in space.listed("")
-    unit = (
-        None
-        if replaced or settings.pruner == "wilcoxon"
-        else unit_of(model, space.listed(name and f"{name}__"))
-    )
+    unit = None
+    if name not in space.listed("") and settings.pruner != "wilcoxon":
+        unit = unit_of(model, space.listed(name and f"{name}__"))
     if unit or folds > 1:
         return Pruning(unit or "fold")
     return Pruning(None, "there is one validation set, and no round or epoch to stop a fit after")
@@ -87,68 +83,45 @@ def pruning_of(settings: Section, estimator: Any, space: UserSpace, folds: int) 
 
 @dataclass(frozen=True)
 class EstimatorPlan:
+    """What an actor builds one study of a `SearchCV` from."""
+
     name: str
     folds: int
     space: UserSpace
     settings: Section
     pruning: Pruning
-    trials: int
     seed: int
+    trials: int = 10
     candidates: Sequence[dict[str, Any]] = ()
     resources: Sequence[int] = ()  # per round of a halving search
     limits: Sequence[FitLimits] = ()
 
-    @classmethod
-    def of(
-        cls,
-        name: str,
-        strategy: str,
-        settings: Section,
-        space: UserSpace,
-        pruning: Pruning,
-        *,
-        trials: int | None,
-        seed: int,
-        folds: int,
-        rows: int,
-        classes: int,
-    ) -> "EstimatorPlan":
-        plan = cls(name, folds, space, settings, pruning, trials or 10, seed)
-        if strategy == "optuna":
+    def with_candidates(self, arguments: Arguments, rows: int, classes: int) -> "EstimatorPlan":
+        """Return the plan with its number of trials and, unless Optuna draws them, its list."""
+        settings, trials = self.settings, arguments.trials
+        plan = replace(self, trials=trials or self.trials)
+        if isinstance(settings, OptunaSettings):
             return plan
+
+        def listed(count: int) -> list[dict[str, Any]]:
+            grid = arguments.strategy.endswith("grid")
+            return self.space.grid() if grid else self.space.sample(count, self.seed)
+
         if not isinstance(settings, HalvingSettings):
-            return replace(
-                plan,
-                candidates=space.grid() if strategy == "grid" else space.sample(plan.trials, seed),
-            )
+            return replace(plan, candidates=listed(plan.trials))
         by_rows = settings.resource == "n_samples"
-        least = (
-            settings.min_resources
-            if isinstance(settings.min_resources, int)
-            else 2 * folds * classes
-            if by_rows
-            else 1
-        )
-        most = settings.max_resources or (rows if by_rows else 0)
+        least, most = settings.min_resources, settings.max_resources or (rows if by_rows else 0)
+        if not isinstance(least, int):
+            least = 2 * self.folds * classes if by_rows else 1
         if not 0 < least <= most:
             raise InputError(
                 f"Halving needs 0 < min_resources <= max_resources; "
                 f"they are {least} and {most or 'unset'}."
             )
-        candidates = (
-            space.grid()
-            if strategy == "halving_grid"
-            else space.sample(trials or most // least, seed)
-        )
-        options = {
-            "exhaust": settings.min_resources == "exhaust",
-            "aggressive": settings.aggressive_elimination,
-        }
-        return replace(
-            plan,
-            candidates=candidates,
-            resources=halving_schedule(len(candidates), least, most, settings.factor, **options),
-        )
+        candidates, exhaust = listed(trials or most // least), settings.min_resources == "exhaust"
+        options = {"exhaust": exhaust, "aggressive": settings.aggressive_elimination}
+        resources = halving_schedule(len(candidates), least, most, settings.factor, **options)
+        return replace(plan, candidates=candidates, resources=resources)
 
     def only(self, name: str, params: dict[str, Any], limits: FitLimits) -> "EstimatorPlan":
         """Return a study of one candidate on one split."""
@@ -157,6 +130,7 @@ class EstimatorPlan:
         )
 
     def params(self, draws: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the estimator's parameters for a trial's draws."""
         settings = self.settings
         if isinstance(settings, OptunaSettings):
             return self.space.replay(draws, numeric_ranges=settings.sampler == "cmaes")
@@ -176,6 +150,7 @@ class EstimatorPlan:
             return ListStrategy(self.candidates, self.limits)
         within_fits = self.pruning.unit in ("round", "epoch")
         rule = settings.pruner if self.pruning.unit else "none"
+        pruner = (BetweenRounds if within_fits else make_pruner)(rule, self.folds)
         return OptunaStrategy(
             partial(self.space.suggest, numeric_ranges=settings.sampler == "cmaes"),
             total=self.trials,
@@ -183,7 +158,5 @@ class EstimatorPlan:
             width=settings.parallel_trials,
             sampler=settings.sampler,
             startup=settings.startup_trials,
-            pruner=BetweenRounds(rule, self.folds)
-            if within_fits
-            else make_pruner(rule, self.folds),
+            pruner=pruner,
         )

@@ -19,11 +19,8 @@ class ConsoleProgress:
             self._scores[current] = score
         if sys.stdout.isatty() and self._scores:
             shown = "-" if score is None else f"{score:.4f}"
-            print(
-                f"\r\x1b[KTrial {current}/{total} | score {shown} | best {self._top(1)}",
-                end="",
-                flush=True,
-            )
+            line = f"Trial {current}/{total} | score {shown} | best {self._top(1)}"
+            print(f"\r\x1b[K{line}", end="", flush=True)
 
     def close(self, best_params: dict[str, Any]) -> None:
         start = "\r\x1b[K" if sys.stdout.isatty() else ""

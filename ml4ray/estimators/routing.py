@@ -8,7 +8,7 @@ import inspect
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sklearn import get_config
 from sklearn.pipeline import Pipeline
@@ -16,6 +16,9 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 from ml4ray.errors import unknown
 from ml4ray.estimators.sample import Sample
+
+if TYPE_CHECKING:
+    from ml4ray.estimators.search_cv import SearchCV
 
 
 def routing_enabled() -> bool:
@@ -26,7 +29,7 @@ def routing_enabled() -> bool:
 class Router:
     """Routes the arguments of one `SearchCV`."""
 
-    search: Any
+    search: "SearchCV"
     scorers: Mapping[str, Any]
 
     def get_metadata_routing(self) -> MetadataRouter:

@@ -44,15 +44,9 @@ class Scoring:
         named = scoring if isinstance(scoring, Mapping) else {"score": scoring}
         if not named:
             raise InputError(f"scoring must name at least one metric; got {scoring!r}.")
-        scorers = {
-            name: _named(scorer, estimator, y, log)
-            if isinstance(scorer, str)
-            else metrics.check_scoring(estimator, scorer)
-            for name, scorer in named.items()
-        }
-        return cls(
-            scorers, refit if isinstance(refit, str) else bool(refit) and not callable(refit)
-        )
+        scorers = {name: _scorer(scorer, estimator, y, log) for name, scorer in named.items()}
+        must_name = bool(refit) and not callable(refit)
+        return cls(scorers, refit if isinstance(refit, str) else must_name)
 
     @property
     def main(self) -> str:
@@ -90,14 +84,15 @@ def is_standard(scorer: Any) -> bool:
     return type(scorer).__module__.startswith("sklearn.")
 
 
-def _named(name: str, estimator: Any, y: Any, log: Callable[[str], None]) -> Any:
+def _scorer(name: Any, estimator: Any, y: Any, log: Callable[[str], None]) -> Any:
+    if not isinstance(name, str):
+        return metrics.check_scoring(estimator, name)
     full = _ALIASES.get(name, name)
     if full not in metrics.get_scorer_names():
         raise unknown("metric", name, [*metrics.get_scorer_names(), *_ALIASES])
     scorer = metrics.get_scorer(full)
-    if is_regressor(estimator) and scorer._score_func.__module__.endswith(
-        ("_classification", "_ranking")
-    ):
+    about_classes = scorer._score_func.__module__.endswith(("_classification", "_ranking"))
+    if about_classes and is_regressor(estimator):
         raise InputError(f"The metric {name!r} scores classes, and the model is a regressor.")
     kind = type_of_target(y) if is_classifier(estimator) and y is not None else None
     if kind == "binary" and full in _ABOUT_ONE_CLASS:

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.estimators.decisions import probabilities, value_at
 from ml4ray.estimators.routing import Router, routing_enabled
@@ -34,7 +36,27 @@ def _has(name: str) -> Callable[["SearchCV"], bool]:
     )
 
 
-class SearchCV(MetaEstimatorMixin, BaseEstimator):
+class _Fitted:
+    """The attributes that `fit` sets, which docs/estimators.md describes."""
+
+    best_estimator_: Any
+    best_index_: int
+    best_params_: dict[str, Any]
+    best_score_: float
+    cv_results_: dict[str, Any]
+    multimetric_: bool
+    n_splits_: int
+    nested_params_: list[dict[str, Any]]
+    nested_scores_: np.ndarray
+    nested_thresholds_: list[float | None]
+    refit_time_: float
+    scorer_: Any
+    threshold_: float | None
+    _target: str
+
+
+@dataclass(eq=False, repr=False)
+class SearchCV(_Fitted, MetaEstimatorMixin, BaseEstimator):
     """Search any estimator's parameters on Ray: the connected one, or an embedded one.
 
     Args:
@@ -56,7 +78,25 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
     >>> search.best_params_, search.predict(X)
     """
 
-    # A search that was pickled without one of these reads it from the class.
+    estimator: Any
+    space: Any = None
+    _: KW_ONLY
+    strategy: str | None = None
+    n_trials: int | None = None
+    strategy_params: dict[str, Any] | None = None
+    scoring: Any = None
+    cv: Any = None
+    outer_cv: Any = None
+    refit: bool | str | Callable[[dict[str, Any]], int] = True
+    tune_threshold: bool = False
+    return_train_score: bool = False
+    timeout: float | None = None
+    max_cpus: int | None = None
+    random_state: Any = 42
+    run_dir: Location | None = None
+    progress: bool = False
+    progress_callback: Callable[..., None] | None = None
+    log_callback: Callable[[str], None] | None = None
     param_grid: Any = None
     param_distributions: Any = None
     n_iter: int | None = None
@@ -64,78 +104,9 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
     pre_dispatch: int | str | None = "2*n_jobs"
     verbose: int = 0
     error_score: float | str = math.nan
+
     # Whether `groups` is wanted is for the splitter to say.
     __metadata_request__fit = {"groups": UNUSED}
-
-    best_estimator_: Any
-    best_index_: int
-    best_params_: dict[str, Any]
-    best_score_: float
-    cv_results_: dict[str, Any]
-    multimetric_: bool
-    n_splits_: int
-    nested_params_: list[dict[str, Any]]
-    nested_scores_: np.ndarray
-    nested_thresholds_: list[float | None]
-    refit_time_: float
-    scorer_: Any
-    threshold_: float | None
-    _target: str
-
-    def __init__(
-        self,
-        estimator: Any,
-        space: Any = None,
-        *,
-        strategy: str | None = None,
-        n_trials: int | None = None,
-        strategy_params: dict[str, Any] | None = None,
-        scoring: Any = None,
-        cv: Any = None,
-        outer_cv: Any = None,
-        refit: bool | str | Callable[[dict[str, Any]], int] = True,
-        tune_threshold: bool = False,
-        return_train_score: bool = False,
-        timeout: float | None = None,
-        max_cpus: int | None = None,
-        random_state: Any = 42,
-        run_dir: Any = None,
-        progress: bool = False,
-        progress_callback: Callable[..., None] | None = None,
-        log_callback: Callable[[str], None] | None = None,
-        param_grid: Any = None,
-        param_distributions: Any = None,
-        n_iter: int | None = None,
-        n_jobs: int | None = None,
-        pre_dispatch: int | str | None = "2*n_jobs",
-        verbose: int = 0,
-        error_score: float | str = math.nan,
-    ) -> None:
-        self.estimator = estimator
-        self.space = space
-        self.strategy = strategy
-        self.n_trials = n_trials
-        self.strategy_params = strategy_params
-        self.scoring = scoring
-        self.cv = cv
-        self.outer_cv = outer_cv
-        self.refit = refit
-        self.tune_threshold = tune_threshold
-        self.return_train_score = return_train_score
-        self.timeout = timeout
-        self.max_cpus = max_cpus
-        self.random_state = random_state
-        self.run_dir = run_dir
-        self.progress = progress
-        self.progress_callback = progress_callback
-        self.log_callback = log_callback
-        self.param_grid = param_grid
-        self.param_distributions = param_distributions
-        self.n_iter = n_iter
-        self.n_jobs = n_jobs
-        self.pre_dispatch = pre_dispatch
-        self.verbose = verbose
-        self.error_score = error_score
 
     def fit(
         self,
@@ -225,17 +196,11 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
     def feature_names_in_(self) -> np.ndarray:
         return self.best_estimator_.feature_names_in_
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
-        for name in (
-            "estimator_type",
-            "classifier_tags",
-            "regressor_tags",
-            "input_tags",
-            "target_tags",
-        ):
+        for name in ("classifier_tags", "regressor_tags", "input_tags", "target_tags"):
             setattr(tags, name, getattr(inner, name))
-        return tags
+        return replace(tags, estimator_type=inner.estimator_type)
 
 
 def _given(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """A user's parameter space: lists, SciPy distributions and Optuna distributions."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import optuna
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -18,7 +20,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 from ml4ray.errors import InputError, unknown
 from ml4ray.models.parameter_names import library_of
 from ml4ray.models.parameters import check_booster
-from ml4ray.search.space import suggest
+from ml4ray.search.space import Choose, suggest
 
 MAX_CANDIDATES = 100_000
 ELASTIC_NET_RATIO = 0.5
@@ -32,23 +34,21 @@ class UserSpace:
 
     @classmethod
     def of(cls, space: Any, estimator: Any) -> "UserSpace":
+        """Check a space against the estimator. Raises InputError for a bad name or value."""
         grids = [space] if isinstance(space, Mapping) else space
         if not isinstance(grids, Sequence) or not all(isinstance(grid, Mapping) for grid in grids):
             raise InputError(f"The space must map parameter names to values; got {space!r}.")
         if not any(grids):
             raise InputError("The space is empty: name at least one parameter to search.")
-        cleaned = [
-            {name: _cleaned(name, values) for name, values in grid.items()} for grid in grids
-        ]
+        cleaned = [{name: _cleaned(name, values) for name, values in g.items()} for g in grids]
         for grid in cleaned:
             check_names(grid, estimator)
             _default_elastic_net(grid, estimator)
         return cls(cleaned)
 
     def grid(self) -> list[dict[str, Any]]:
-        grids = [
-            {name: _enumerated(name, values) for name, values in g.items()} for g in self.grids
-        ]
+        """Return every combination of values."""
+        grids = [{k: _enumerated(k, values) for k, values in g.items()} for g in self.grids]
         _check_count(sum(math.prod(map(len, grid.values())) for grid in grids))
         return list(ParameterGrid(grids))
 
@@ -62,21 +62,18 @@ class UserSpace:
         found: dict[str, list[Any]] = {}
         for name, values in (item for grid in self.grids for item in grid.items()):
             if name.startswith(prefix):
-                found.setdefault(name.removeprefix(prefix), []).extend(
-                    values if isinstance(values, list) else ()
-                )
+                own = found.setdefault(name.removeprefix(prefix), [])
+                own += values if isinstance(values, list) else ()
         return found
 
-    def suggest(self, trial: Any, *, numeric_ranges: bool) -> dict[str, Any]:
+    def suggest(self, trial: optuna.Trial, *, numeric_ranges: bool) -> dict[str, Any]:
         """Draw from an Optuna trial. For CMA-ES, a list of numbers stands for its range."""
-        return self._resolve(
-            lambda name, distribution: suggest(trial, name, distribution), numeric_ranges
-        )
+        return self._resolve(partial(suggest, trial), numeric_ranges)
 
     def replay(self, draws: Mapping[str, Any], *, numeric_ranges: bool) -> dict[str, Any]:
         return self._resolve(lambda name, _: draws[name], numeric_ranges)
 
-    def _resolve(self, choose: Any, numeric_ranges: bool) -> dict[str, Any]:
+    def _resolve(self, choose: Choose, numeric_ranges: bool) -> dict[str, Any]:
         several = len(self.grids) > 1
         number = choose("grid", CategoricalDistribution(range(len(self.grids)))) if several else 0
         params = {}
@@ -135,12 +132,8 @@ def _default_elastic_net(grid: dict[str, Any], estimator: Any) -> None:
     for name, values in list(grid.items()):
         ratio = name.removesuffix("penalty") + "l1_ratio"
         params = estimator.get_params()
-        if (
-            name.endswith("penalty")
-            and isinstance(values, list)
-            and values == ["elasticnet"]
-            and ratio in params
-        ):
+        elastic = name.endswith("penalty") and isinstance(values, list) and values == ["elasticnet"]
+        if elastic and ratio in params:
             given = grid.get(ratio, [params[ratio] or None])
             if isinstance(given, list):
                 grid[ratio] = [ELASTIC_NET_RATIO if value is None else value for value in given]
@@ -180,7 +173,7 @@ def _samplable(values: Any) -> Any:
     return _Draws(values) if isinstance(values, BaseDistribution) else values
 
 
-def _for_optuna(values: Any, numeric_ranges: bool) -> tuple[BaseDistribution, Any]:
+def _for_optuna(values: Any, numeric_ranges: bool) -> tuple[BaseDistribution, Callable[..., Any]]:
     """Return a distribution whose draws fit in the log, and the way from a draw to its value."""
     if isinstance(values, BaseDistribution):
         return values, lambda draw: draw

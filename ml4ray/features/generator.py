@@ -122,7 +122,7 @@ class WordFeatures(AutoMLPipelineFeatureGenerator):
             verbosity=0,
         )
 
-    def _get_category_feature_generator(self) -> Any:
+    def _get_category_feature_generator(self) -> CategoryFeatureGenerator:
         return CategoryFeatureGenerator(minimize_memory=not self._readable)
 
 
@@ -143,10 +143,10 @@ def blanked(generated: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
     result = generated.copy(deep=False)
     for name in names:
         dtype, zeros = generated[name].dtype, np.zeros(len(generated), dtype=int)
-        is_category = isinstance(dtype, pd.CategoricalDtype)
-        result[name] = (
-            pd.Categorical.from_codes(zeros, dtype=dtype) if is_category else zeros.astype(dtype)
-        )
+        if isinstance(dtype, pd.CategoricalDtype):
+            result[name] = pd.Categorical.from_codes(zeros, dtype=dtype)
+        else:
+            result[name] = zeros.astype(dtype)
     return result
 
 

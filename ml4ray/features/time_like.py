@@ -55,11 +55,8 @@ def time_like(
 
 
 def _may_be_calendar_part(values: np.ndarray) -> bool:
-    return (
-        values.min() > -0.5
-        and values.max() < 366.5
-        and np.allclose(values, values.round(), atol=1e-3)
-    )
+    in_range = values.min() > -0.5 and values.max() < 366.5
+    return in_range and np.allclose(values, values.round(), atol=1e-3)
 
 
 @dataclass(frozen=True)

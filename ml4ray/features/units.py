@@ -15,11 +15,11 @@ LARGEST = 1e30  # a 32-bit float holds it
 
 @dataclass(frozen=True)
 class Unit:
-    """A standard value is (value - origin) / scale. No restored value is below `floor`."""
+    """A number's origin and scale: its standard value is (value - origin) / scale."""
 
     origin: float = 0
     scale: float = 1
-    floor: float = -np.inf
+    floor: float = -np.inf  # no restored value is lower
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         return (np.asarray(values, dtype=float) - self.origin) / self.scale

@@ -7,11 +7,11 @@ import psutil
 
 
 def total_memory() -> int:
+    """Return the bytes that this process's machine or container has."""
+    physical = psutil.virtual_memory().total
     with suppress(OSError, ValueError):  # the file says "max" where there is no limit
-        return min(
-            int(Path("/sys/fs/cgroup/memory.max").read_text()), psutil.virtual_memory().total
-        )
-    return psutil.virtual_memory().total
+        return min(int(Path("/sys/fs/cgroup/memory.max").read_text()), physical)
+    return physical
 
 
 def free_memory() -> int:

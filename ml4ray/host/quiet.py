@@ -11,7 +11,7 @@ _LOGGERS = ("autogluon", "interpret", "optuna")
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """What matters among their warnings and logs, ml4ray finds out and reports itself."""
+    """Silence the libraries' warnings and logs in the block. ml4ray reports what matters."""
     before = {log: (log.handlers, log.propagate) for log in map(logging.getLogger, _LOGGERS)}
     with open(os.devnull, "w", encoding="utf-8") as void, warnings.catch_warnings(action="ignore"):
         # AutoGluon resets its logger's level, and adds a stream handler unless it finds one.

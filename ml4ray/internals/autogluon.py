@@ -28,6 +28,14 @@ def with_function(scorer: Scorer, function: Callable[..., float]) -> Scorer:
     return changed
 
 
+def setting_names(model: "AbstractModel") -> set[str]:
+    """Return the names that a model takes after the prefix "ag."."""
+    from autogluon.core.models.abstract._auxiliary_params import AuxiliaryParams
+
+    names = AuxiliaryParams.known_keys() | model._ag_params() | model._ag_params_common()
+    return names | {"num_cpus", "num_gpus", "stopping_metric"}
+
+
 class PredictorInternals:
     """What a fitted predictor's trainer and learner hold. Models are given by their names."""
 

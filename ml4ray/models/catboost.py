@@ -32,18 +32,12 @@ class CatBoost(Family, CatBoostModel):
         stopper = self.start_stopper(len(X), time_limit)
         params = {**self._get_model_params(), "thread_count": num_cpus}
         metric = params["eval_metric"]
-        if self.problem_type == "regression":
-            params.setdefault(
-                "loss_function", CATBOOST_EVAL_METRIC_TO_LOSS_FUNCTION.get(metric, metric)
-            )
-        else:
-            params.setdefault(
-                "loss_function", "Logloss" if self.problem_type == "binary" else "MultiClass"
-            )
+        usual = "Logloss" if self.problem_type == "binary" else "MultiClass"
+        if regression := self.problem_type == "regression":
+            usual = CATBOOST_EVAL_METRIC_TO_LOSS_FUNCTION.get(metric, metric)
+        loss = params.get("loss_function", usual)
         # CatBoost hands a callback the whole history of each metric, every round. This halves it.
-        params["loss_function"] += (
-            "" if ":" in params["loss_function"] else ":hints=skip_train~true"
-        )
+        params["loss_function"] = loss if ":" in loss else f"{loss}:hints=skip_train~true"
         if params["loss_function"].startswith(f"{metric}:"):
             params["eval_metric"] = params["loss_function"]
 
@@ -60,10 +54,8 @@ class CatBoost(Family, CatBoostModel):
         train, val = self.cached(("pools", self.balanced, self.stops_early), pool_rows)
         if any(directions := self.monotone(train.get_feature_names())):
             params["monotone_constraints"] = directions
-        regression = self.problem_type == "regression"
-        self.model = (catboost.CatBoostRegressor if regression else catboost.CatBoostClassifier)(
-            **params
-        )
+        kind = catboost.CatBoostRegressor if regression else catboost.CatBoostClassifier
+        self.model = kind(**params)
         self.model.fit(
             train,
             eval_set=val,
@@ -77,9 +69,8 @@ class CatBoost(Family, CatBoostModel):
         X, threads = self.preprocess(X, **kwargs), self.prediction_threads(-1)
         if self.problem_type == "regression":
             return self.model.predict(X, thread_count=threads)
-        return self._convert_proba_to_unified_form(
-            self.model.predict_proba(X, thread_count=threads)
-        )
+        proba = self.model.predict_proba(X, thread_count=threads)
+        return self._convert_proba_to_unified_form(proba)
 
 
 class _Callback:

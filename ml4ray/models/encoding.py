@@ -30,9 +30,7 @@ class NumericFamily(Family):
 
     def matrix_columns(self, units: Units) -> pd.DataFrame:
         """Describe each column of the matrix: its feature, and its level or its filler."""
-        numbers = [
-            (name, None, float(units.of(name).restore(median)))
-            for name, median in self._medians.items()
-        ]
+        medians = self._medians.items()
+        numbers = [(name, None, float(units.of(name).restore(m))) for name, m in medians]
         levels = [(name, level, None) for name, found in self._levels.items() for level in found]
         return pd.DataFrame(numbers + levels, columns=["feature", "level", "value_if_missing"])

@@ -35,7 +35,7 @@ class TrialContext:
 
 
 class Family(AbstractModel):
-    """Comes before AutoGluon's class among a model's bases."""
+    """The base of every roster model. List it before AutoGluon's class among the bases."""
 
     # Whether a fit ends itself at its time limit and says so. Other trials are killed instead.
     stops_on_time: ClassVar[bool] = False
@@ -52,9 +52,7 @@ class Family(AbstractModel):
         """In a trial, run `build` once per fold, and repeat what it did to the model after that."""
         if self.trial is None:
             return build()
-        shaping = [
-            item for item in self.params.items() if item[0].startswith(self.shapes_preprocessing)
-        ]
+        shaping = [p for p in self.params.items() if p[0].startswith(self.shapes_preprocessing)]
         key = key, repr(sorted(shaping))
         if key not in self.trial.cache:
             before = dict(vars(self))
@@ -112,6 +110,7 @@ class Family(AbstractModel):
         return self.trial.threads if self.trial else all_cores
 
     def start_stopper(self, rows: int, time_limit: float | None, min_delta: float = 0) -> Stopper:
+        """Return what decides, after each round, whether a fit on this many rows goes on."""
         rule = self.params_aux.get("early_stop", "adaptive")
         if isinstance(rule, str | tuple | list):
             rule = get_early_stopping_rounds(num_rows_train=rows, strategy=rule)

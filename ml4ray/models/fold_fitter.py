@@ -64,6 +64,7 @@ class FoldFitter:
         self.specs[study].model_class()
 
     def evaluate(self, fit: FitRequest, seconds: float) -> Score:
+        """Fit a request's model, and score it on its fold's validation rows."""
         model, fold = self.fit(fit, seconds)
         stopper = model.stopper
         status = _STATUS[stopper.ending] if stopper else "ok"
@@ -75,6 +76,7 @@ class FoldFitter:
         return Score(status, self._scored(model, fold.val).strict_score(), detail)
 
     def fit(self, fit: FitRequest, seconds: float = math.inf) -> tuple[Family, FoldData]:
+        """Train a request's model, and return it with its fold."""
         kind = self.specs[fit.study].model_class()
         fold = self._fold(fit.key.fold, fit.screen.rows if fit.screen else None)
         model = kind(
@@ -85,9 +87,8 @@ class FoldFitter:
             hyperparameters={"ag_args_fit": dict(self.objective.fit_arguments), **fit.params},
         )
         frames = fold.train.X, fold.val.X, self.holdout_sample.X
-        model.trial = TrialContext(
-            frames, fold.caches.setdefault(kind, {}), fit.threads, fit.screen
-        )
+        cache = fold.caches.setdefault(kind, {})
+        model.trial = TrialContext(frames, cache, fit.threads, fit.screen)
         model.fit(
             X=fold.train.X,
             y=pd.Series(self.objective.labels(fold.train.y)),

@@ -40,9 +40,8 @@ class Glm(NumericFamily):
         slopes = np.atleast_2d(estimator.coef_) / scaler.scale_
         intercepts = np.atleast_1d(estimator.intercept_) - slopes @ scaler.mean_
         columns = self.matrix_columns(units)
-        origins, scales = np.array(
-            [(u.origin, u.scale) for u in map(units.of, columns["feature"])]
-        ).T
+        of_column = map(units.of, columns["feature"])
+        origins, scales = np.array([(unit.origin, unit.scale) for unit in of_column]).T
         slopes = slopes / scales
         intercepts = intercepts - slopes @ origins
         if getattr(estimator, "power", 0):

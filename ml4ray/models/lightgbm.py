@@ -51,12 +51,8 @@ class LightGBM(Family, LGBModel):
             "force_col_wise": True,
             "deterministic": True,
         }
-        params = {
-            **task,
-            "metric": metric if native else "None",
-            **self._get_model_params(),
-            "num_threads": num_cpus,
-        }
+        params = {**task, "metric": metric if native else "None", **self._get_model_params()}
+        params["num_threads"] = num_cpus
         pairs = params.pop("column_pairs", 0)
         rounds = params.pop("num_boost_round", DEFAULT_NUM_BOOST_ROUND)
         binning = lgb.Dataset(None, params=params).get_params()
@@ -66,16 +62,14 @@ class LightGBM(Family, LGBModel):
             options = binning | run
             frame = self.preprocess(X, y=y, is_train=True, keep=False)
             if pairs:
-                self.pairs = self.cached(
-                    "pairs", partial(choose_pairs, frame, y, pairs, task | run)
-                )
+                choose = partial(choose_pairs, frame, y, pairs, task | run)
+                self.pairs = self.cached("pairs", choose)
                 frame = with_pairs(frame, self.pairs)
             train = lgb.Dataset(frame, y, weight=sample_weight, params=options).construct()
             if X_val is None or not self.stops_early:
                 return train, None
-            val = train.create_valid(
-                self.preprocess(X_val), y_val, sample_weight_val, params=options
-            )
+            frame = self.preprocess(X_val)
+            val = train.create_valid(frame, y_val, sample_weight_val, params=options)
             return train, val.construct()
 
         train, val = self.cached(("bins", repr(binning), self.balanced, self.stops_early), bin_rows)

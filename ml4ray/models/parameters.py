@@ -10,35 +10,17 @@ from typing import Any
 from ml4ray.config.schema import Task
 from ml4ray.config.specs import Spec, load_spec
 from ml4ray.errors import InputError, unknown
-from ml4ray.models.parameter_names import (
-    BOOSTERS,
-    Library,
-    arguments_of,
-    catboost_names,
-    library_of,
-    lightgbm_names,
-    unaliased,
-    xgboost_names,
-)
+from ml4ray.models import parameter_names
+from ml4ray.models.parameter_names import BOOSTERS, Library, arguments_of, library_of, unaliased
 
 _THREADS = "ml4ray gives each fit its threads"
 _STOPPING = "ml4ray stops the rounds itself. Use 'ag.early_stop'"
 
 
 def check_spec(spec: Spec, task: Task) -> None:
-    """Refuse a parameter that a user put in a roster spec, if its model would ignore it.
+    """Raise an InputError for a user's parameter in a roster spec that its model would ignore.
 
     A spec whose parameters are as shipped costs nothing, and a user's own model class is trusted.
-
-    Args:
-        spec: A shipped spec with the user's changes.
-        task: The run's problem type.
-
-    Raises:
-        InputError: It names the parameter, and the nearest or the right name.
-
-    >>> check_spec(load_spec("GBM", {"fixed": {"eta": {"value": 0.1}}}), "binary")
-    InputError: 'eta' in the space of GBM:gbdt is LightGBM's other name for 'learning_rate', ...
     """
     shipped = load_spec(spec.name)
     if spec.model != shipped.model:
@@ -68,11 +50,9 @@ def check_name(spec: Spec, name: str, tasks: Collection[Task]) -> None:
 
 
 def _autogluon_names(spec: Spec) -> list[str]:
-    from autogluon.core.models.abstract._auxiliary_params import AuxiliaryParams
+    from ml4ray.internals.autogluon import setting_names
 
-    model = spec.model_class()(path="", name=spec.title)
-    names = AuxiliaryParams.known_keys() | model._ag_params() | model._ag_params_common()
-    names |= {"num_cpus", "num_gpus", "stopping_metric"}
+    names = setting_names(spec.model_class()(path="", name=spec.title))
     if spec.requires not in BOOSTERS:
         names -= {"early_stop", "monotone"}
     return [f"ag.{name}" for name in sorted(names)]
@@ -81,13 +61,14 @@ def _autogluon_names(spec: Spec) -> list[str]:
 def _lightgbm(spec: Spec, regression: bool) -> Library:
     defaults = "learning_rate num_boost_round seed objective num_class metric verbose"
     overridden = {"num_threads": _THREADS, "early_stopping_round": _STOPPING}
-    names = lightgbm_names() | unaliased("column_pairs")
+    names = parameter_names.lightgbm_names() | unaliased("column_pairs")
     return Library("LightGBM", names, defaults.split(), overridden)
 
 
 def _xgboost(spec: Spec, regression: bool) -> Library:
     given = (block["booster"] for block in (spec.fixed, spec.parameters) if "booster" in block)
-    names = xgboost_names([b for each in given for b in each.choices or [each.value]])
+    boosters = [booster for each in given for booster in each.choices or [each.value]]
+    names = parameter_names.xgboost_names(boosters)
     ours = "n_estimators", "proc.max_category_levels", "enable_categorical", "early_stopping_rounds"
     overridden = {
         "nthread": _THREADS,
@@ -98,7 +79,8 @@ def _xgboost(spec: Spec, regression: bool) -> Library:
 
 
 def _catboost(spec: Spec, regression: bool) -> Library:
-    names = catboost_names("CatBoostRegressor" if regression else "CatBoostClassifier")
+    kind = "CatBoostRegressor" if regression else "CatBoostClassifier"
+    names = parameter_names.catboost_names(kind)
     defaults = "iterations", "learning_rate", "random_seed", "loss_function"
     overridden = {"thread_count": _THREADS, "use_best_model": _STOPPING}
     return Library("CatBoost", names, defaults, overridden)
@@ -136,6 +118,11 @@ def _glm(spec: Spec, regression: bool) -> Library:
     return _estimator("sklearn.linear_model", "Tweedie", regression, "family", "random_state")
 
 
+def _ebm(spec: Spec, regression: bool) -> Library:
+    columns = "continuous_columns", "nominal_columns"
+    return _estimator("interpret.glassbox", "ExplainableBoosting", regression, *columns)
+
+
 _FAMILIES: dict[str, Callable[[Spec, bool], Library]] = {
     "LightGBM": _lightgbm,
     "XGBoost": _xgboost,
@@ -146,31 +133,15 @@ _FAMILIES: dict[str, Callable[[Spec, bool], Library]] = {
     "Glm": _glm,
     "Scorecard": _logistic,
     "RuleFit": lambda _, regression: _estimator("imodels", "RuleFit", regression),
-    "Ebm": lambda _, regression: _estimator(
-        "interpret.glassbox",
-        "ExplainableBoosting",
-        regression,
-        "continuous_columns",
-        "nominal_columns",
-    ),
+    "Ebm": _ebm,
 }
 
 
 def check_booster(estimator: Any, searched: Mapping[str, Collection[Any]], where: str) -> None:
-    """Refuse a fixed or searched parameter that a booster's scikit-learn class would ignore.
+    """Raise an InputError for a parameter that a booster's scikit-learn class would ignore.
 
     These classes take any keyword. An alias passes if it is the one that the library would use.
-
-    Args:
-        estimator: A model for which `library_of` names a library.
-        searched: The names of its searched parameters, with their values where those are listed.
-        where: What a message calls the estimator.
-
-    Raises:
-        InputError: It names the parameter, and the nearest or the right name.
-
-    >>> check_booster(LGBMClassifier(), {"max_leaves": [4, 8]}, "LGBMClassifier")
-    InputError: 'max_leaves' in LGBMClassifier is LightGBM's other name for 'num_leaves', ...
+    `searched` has the listed values by name, and `where` is what a message calls the estimator.
     """
     declared, params = _declared(type(estimator)), estimator.get_params(deep=False)
     fixed = {
@@ -180,13 +151,13 @@ def check_booster(estimator: Any, searched: Mapping[str, Collection[Any]], where
     }
     title, defaults = BOOSTERS[str(library_of(estimator))], []
     if title == "LightGBM":
-        names = lightgbm_names()
+        names = parameter_names.lightgbm_names()
         # Its class always passes these on. It reads every alias of n_estimators first.
         defaults = [n for n in declared if n != "n_estimators" and params.get(n) is not None]
     elif title == "XGBoost":
-        names = xgboost_names(searched.get("booster") or [params.get("booster")])
+        names = parameter_names.xgboost_names(searched.get("booster") or [params.get("booster")])
     else:
-        names = catboost_names("CatBoostClassifier", "CatBoostRegressor")
+        names = parameter_names.catboost_names("CatBoostClassifier", "CatBoostRegressor")
     names = unaliased(*declared) | names
 
     def precedence(name: str) -> tuple[bool, int, str]:

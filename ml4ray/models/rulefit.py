@@ -45,9 +45,8 @@ class RuleFit(NumericFamily):
             limit = f"{comparison}{of_column[column].spelt(float(value))}" if value else ""
             return names[column] + limit
 
-        rules = self.model._get_rules(exclude_zero_coef=True).rename(
-            columns={"coef": "coefficient"}
-        )
+        rules = self.model._get_rules(exclude_zero_coef=True)
+        rules = rules.rename(columns={"coef": "coefficient"})
         linear = rules.index[rules["type"] == "linear"]  # these are numbered as their columns are
         rules.loc[linear, "coefficient"] /= [of_column[column].scale for column in linear]
         offset = sum(rules["coefficient"][column] * of_column[column].origin for column in linear)

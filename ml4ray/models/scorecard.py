@@ -75,9 +75,7 @@ class Scorecard(Family):
     ) -> None:
         def learn_bins() -> dict[str, Bins]:
             weights = np.ones(len(y)) if sample_weight is None else sample_weight
-            return {
-                name: Bins.learn(X[name], y.to_numpy(), weights) for name in self._features_internal
-            }
+            return {n: Bins.learn(X[n], y.to_numpy(), weights) for n in self._features_internal}
 
         self._bins = self.cached("bins", learn_bins)
         self.model = LogisticRegression(**{"max_iter": 1000, **self._get_model_params()})
@@ -93,10 +91,8 @@ class Scorecard(Family):
         tables = [pd.DataFrame({"feature": ["(base)"], "points": [base]})]
         for (name, bins), slope in zip(self._bins.items(), self.model.coef_[0], strict=True):
             table = {"feature": name, "bin": bins.labels(units.of(name)), "rows": bins.rows}
-            table |= {
-                "weight_of_evidence": bins.evidence,
-                "points": -factor * slope * bins.evidence,
-            }
+            evidence = bins.evidence
+            table |= {"weight_of_evidence": evidence, "points": -factor * slope * evidence}
             tables.append(pd.DataFrame(table))
         columns = ["feature", "bin", "rows", "weight_of_evidence", "points"]
         return {"points.csv": pd.concat(tables, ignore_index=True)[columns]}

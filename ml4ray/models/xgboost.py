@@ -46,15 +46,12 @@ class XGBoost(Family, XGBoostModel):
             if params["booster"] == "dart":  # it predicts every round, ten times slower from bins
                 train = xgb.DMatrix(matrix, y, weight=sample_weight, **options)
             else:
-                bins = params.get("max_bin")
-                train = xgb.QuantileDMatrix(
-                    matrix, y, weight=sample_weight, max_bin=bins, **options
-                )
+                binned = options | {"max_bin": params.get("max_bin")}
+                train = xgb.QuantileDMatrix(matrix, y, weight=sample_weight, **binned)
             if X_val is None or not self.stops_early:
                 return train, None
-            return train, xgb.DMatrix(
-                self.preprocess(X_val), y_val, weight=sample_weight_val, **options
-            )
+            matrix = self.preprocess(X_val)
+            return train, xgb.DMatrix(matrix, y_val, weight=sample_weight_val, **options)
 
         train, val = self.cached(("bins", self.balanced, self.stops_early), bin_rows)
         columns = self._ohe_generator.get_feature_names() if self._ohe else self._features_internal
@@ -82,10 +79,8 @@ class XGBoost(Family, XGBoostModel):
         if kwargs.pop("is_train", False):
             self._ohe_generator = OheFeatureGenerator(kwargs["max_category_levels"]).fit(X)
         # In one piece, the conversion takes six times the memory of the table.
-        chunks = [
-            plain(X.iloc[at : at + step], **kwargs).astype(np.float32)
-            for at in range(0, len(X), step)
-        ]
+        parts = (X.iloc[at : at + step] for at in range(0, len(X), step))
+        chunks = [plain(part, **kwargs).astype(np.float32) for part in parts]
         matrix = sparse.vstack(chunks, format="csr")
         # In a sparse matrix a zero is a missing value, which no constraint orders.
         return matrix.toarray() if self.params_aux.get("monotone") else matrix

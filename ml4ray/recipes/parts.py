@@ -1,6 +1,6 @@
 """A recipe's names as scikit-learn objects: its model, its steps and its splitters."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from sklearn import model_selection
@@ -66,24 +66,22 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 def _build(what: str, name: str, known: dict[str, str], params: dict[str, Any], seed: int) -> Any:
     if name not in known and "." not in name:
         raise unknown(what, name, known)
-    module, _, attribute = known.get(name, name).replace(":", ".").rpartition(".")
+    module, _, attribute = (path := known.get(name, name)).replace(":", ".").rpartition(".")
     try:
-        kind = getattr(import_module(module), attribute)
+        kind = resolve_name(path)
         built = kind(**{**_DEFAULTS.get(module, {}), **_DEFAULTS.get(attribute, {}), **params})
-    except (ImportError, AttributeError, TypeError) as error:
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"Cannot make the {what} {name!r}: {error}.") from None
     unseeded = "random_state" in built.get_params() and "random_state" not in params
     return built.set_params(random_state=seed) if unseeded else built
 
 
 def model_of(modeling: Modeling) -> Any:
+    """Return the recipe's base model, unfitted."""
     base, penalties = modeling.base_model, modeling.search_space.get("penalty")
     params = dict(base.params)
-    if (
-        base.type == "logistic_regression"
-        and isinstance(penalties, list)
-        and {"l1", "elasticnet"} & set(penalties)
-    ):
+    sparse = isinstance(penalties, list) and {"l1", "elasticnet"} & set(penalties)
+    if base.type == "logistic_regression" and sparse:
         params.setdefault("solver", "saga")
     return _build("model", base.type, MODELS, params, modeling.random_state)
 
@@ -102,11 +100,8 @@ def step_of(step: Step, columns: list[str], seed: int) -> Any:
         return built
     textual = step.transformer in _ENCODERS
     selector = make_column_selector(dtype_include=[object, "category"] if textual else "number")
-    wrapper = ColumnTransformer(
-        [("step", built, chosen or selector)],
-        remainder="passthrough",
-        verbose_feature_names_out=False,
-    )
+    options = {"remainder": "passthrough", "verbose_feature_names_out": False}
+    wrapper = ColumnTransformer([("step", built, chosen or selector)], **options)
     return wrapper.set_output(transform="pandas")
 
 
@@ -133,6 +128,7 @@ def folding_of(modeling: Modeling, *, classifier: bool) -> str:
 
 
 def splitter_of(kind: str, folds: int, modeling: Modeling, seed: int) -> Any:
+    """Return scikit-learn's splitter for a `cv_type`, whose name is the class's in snake case."""
     if kind == "time_series_split":
         window = {"max_train_size": modeling.cv_max_train_size, "test_size": modeling.cv_test_size}
         return ForwardSplit(folds, gap=modeling.cv_gap, **window)

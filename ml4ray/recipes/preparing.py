@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -44,12 +45,12 @@ class RecipeJob:
 
 
 def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> RecipeJob:
+    """Read and check a recipe and its table. Raises InputError for all that is refused early."""
     recipe = Recipe.from_dict(config)
     modeling, notes = recipe.modeling, list[str]()
     given = [step.params for step in recipe.preprocessing if step.transformer == parts.SPLITTER]
-    splitter = Splitter.from_dict(
-        given[0] if given else {"test_size": 0}, where=f"{parts.SPLITTER}."
-    )
+    params = given[0] if given else {"test_size": 0}
+    splitter = Splitter.from_dict(params, where=f"{parts.SPLITTER}.")
     if len({label, splitter.target_column} - {None}) != 1:
         raise InputError("Name one label: with --label, or as the splitter's target_column.")
     label = str(label or splitter.target_column)
@@ -85,28 +86,14 @@ def prepare(data: Any, label: str | None, config: Mapping[str, Any]) -> RecipeJo
         for s in recipe.preprocessing
         if s.transformer != parts.SPLITTER
     ]
-    search = _search(
-        Pipeline([*steps, (MODEL, model)]), modeling, folding, sample, groups, validation
-    )
+    pipeline = Pipeline([*steps, (MODEL, model)])
+    search = _search(pipeline, modeling, folding, sample, groups, validation)
     job = Job.of(search, sample, groups, validation, notes.append)
     if target.classes:
-        check_classes(
-            [split for own in job.evaluator.splits.values() for split in own if len(split[1])],
-            sample.y,
-        )
-    return RecipeJob(
-        recipe,
-        target,
-        schema,
-        sample,
-        validation,
-        rows.take(test) if len(test) else None,
-        groups,
-        folding,
-        search,
-        job,
-        notes,
-    )
+        splits = chain.from_iterable(job.evaluator.splits.values())
+        check_classes([split for split in splits if len(split.val)], sample.y)
+    sides = sample, validation, rows.take(test) if len(test) else None
+    return RecipeJob(recipe, target, schema, *sides, groups, folding, search, job, notes)
 
 
 def _take_groups(
@@ -116,13 +103,10 @@ def _take_groups(
     name = modeling.cv_group_column or modeling.cv_time_column
     if folding == "time_series_split" and name is None:
         name = next((column.name for column, _ in typed.values() if column.kind == "date"), None)
-        notes.append(
-            f"Rows are ordered by {name!r}."
-            if name
-            else "No column holds dates, so the rows' own order is taken as time."
-        )
         if name is None:
+            notes.append("No column holds dates, so the rows' own order is taken as time.")
             return np.arange(len(next(iter(typed.values()))[1]))
+        notes.append(f"Rows are ordered by {name!r}.")
     if name is None:
         return None
     key = "cv_time_column" if folding == "time_series_split" else "cv_group_column"
@@ -165,30 +149,23 @@ def _search(
     folds, seed = modeling.cv_inner_folds if nested else modeling.cv_folds, modeling.random_state
     cv = parts.splitter_of(folding, folds, modeling, seed)
     if not modeling.cv_enabled:
-        holdout = Splitter(random_state=seed, stratify=is_classifier(pipeline))
-        cv = (
-            None
-            if validation
-            else [_set_aside(np.arange(len(sample)), 0.2, holdout, sample.y, groups, folding)]
-        )
+        rows, stratify = np.arange(len(sample)), is_classifier(pipeline)
+        holdout = Splitter(random_state=seed, stratify=stratify)
+        cv = None if validation else [_set_aside(rows, 0.2, holdout, sample.y, groups, folding)]
     if "random_state" in modeling.search_space:
         raise InputError("random_state cannot be searched. Set modeling.random_state.")
+    steps = tuple(f"{step}__" for step in pipeline.named_steps)
+    space = modeling.search_space.items()
+    outer = parts.splitter_of(folding, modeling.cv_folds, modeling, modeling.cv_random_state)
     return SearchCV(
         pipeline,
-        {
-            name
-            if "__" in name and name.split("__")[0] in pipeline.named_steps
-            else f"{MODEL}__{name}": values
-            for name, values in modeling.search_space.items()
-        },
+        {name if name.startswith(steps) else f"{MODEL}__{name}": values for name, values in space},
         strategy=modeling.strategy,
         n_trials=modeling.n_trials,
         strategy_params=modeling.strategy_params,
         scoring=modeling.metric,
         cv=cv,
-        outer_cv=parts.splitter_of(folding, modeling.cv_folds, modeling, modeling.cv_random_state)
-        if nested
-        else None,
+        outer_cv=outer if nested else None,
         tune_threshold=modeling.tune_threshold,
         timeout=modeling.timeout,
         random_state=seed,

@@ -88,9 +88,8 @@ def _evaluation_scores(prepared: RecipeJob, journal: Journal) -> list[float | No
         return [None if np.isnan(score) else score for score in search.nested_scores_.tolist()]
     if not modeling.cv_enabled:
         return []
-    splitter = parts.splitter_of(
-        prepared.folding, modeling.cv_folds, modeling, modeling.cv_random_state
-    )
+    seed = modeling.cv_random_state
+    splitter = parts.splitter_of(prepared.folding, modeling.cv_folds, modeling, seed)
     X, y = prepared.train.X, prepared.train.y
     splits = folds_of(search.estimator, X, y, {"groups": prepared.groups}, splitter)
     evaluator = replace(job.evaluator, splits={MAIN: splits}, validation=None)
@@ -100,23 +99,19 @@ def _evaluation_scores(prepared: RecipeJob, journal: Journal) -> list[float | No
 
 
 def plan_lines(data: Any, label: str | None, config: Mapping[str, Any]) -> list[str]:
+    """Return what `ml4ray plan` prints for a recipe."""
     prepared = prepare(data, label, config)
     plans, sides = prepared.job.plans, (prepared.train, prepared.validation, prepared.test)
     trials = [plan.strategy().total for plan in plans]
     fits = sum(count * plan.folds for count, plan in zip(trials, plans, strict=True))
-    scored = (
-        "the validation rows"
-        if prepared.job.evaluator.validation
-        else f"{plans[0].folds} folds ({prepared.folding})"
-    )
+    scored = f"{plans[0].folds} folds ({prepared.folding})"
+    scored = "the validation rows" if prepared.job.evaluator.validation else scored
+    train, validation, test = (len(side or ()) for side in sides)
+    studies = f", in {len(plans)} studies side by side" if len(plans) > 1 else ""
     return [
-        "{:,} training, {:,} validation and {:,} test rows.".format(
-            *(len(side or ()) for side in sides)
-        ),
+        f"{train:,} training, {validation:,} validation and {test:,} test rows.",
         *prepared.notes,
         f"{trials[0]} trials, scored by {prepared.search.scoring} on {scored}.",
-        f"At most {fits:,} fits, in {len(plans)} studies side by side."
-        if len(plans) > 1
-        else f"At most {fits:,} fits.",
+        f"At most {fits:,} fits{studies}.",
         str(plans[0].pruning),
     ]

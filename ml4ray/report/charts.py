@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import optuna
 
-from ml4ray.fits.records import FitResult, StudyOutcome
+from ml4ray.fits.outcomes import StudyOutcome, TrialRecord
+from ml4ray.fits.records import FitResult
 from ml4ray.scoring.scored import Scored
 from ml4ray.search.space import Space
 
@@ -48,24 +49,27 @@ def _reference(x: Sequence[float], y: Sequence[float], name: str) -> dict[str, A
     return _points(x, y, name, "lines", line={"color": GREY, "dash": "dash"})
 
 
+def _bars(colour: str, **trace: Any) -> dict[str, Any]:
+    return {"type": "bar", "orientation": "h", "marker": {"color": colour}, **trace}
+
+
 def bars(values: Mapping[str, float], title: str, most: int = 20) -> Figure | None:
-    top = list(values.items())[:most][::-1]
-    if not top:
+    """Draw the first `most` values as bars."""
+    if not (top := list(values.items())[:most][::-1]):
         return None
-    trace: dict[str, Any] = {"type": "bar", "orientation": "h", "marker": {"color": COLOURS[0]}}
-    trace |= {"y": [_label(name) for name, _ in top], "x": [value for _, value in top]}
-    return _figure(
-        [trace], title, height=max(280, 80 + 22 * len(top)), yaxis={"type": "category", "dtick": 1}
-    )
+    trace = _bars(COLOURS[0], y=[_label(name) for name, _ in top], x=[value for _, value in top])
+    height = max(280, 80 + 22 * len(top))
+    return _figure([trace], title, height=height, yaxis={"type": "category", "dtick": 1})
 
 
-def _compared(outcome: StudyOutcome) -> list[tuple[Any, float]]:
+def _compared(outcome: StudyOutcome) -> list[tuple[TrialRecord, float]]:
     """Pair each trial with the score that the sampler saw."""
     seen = ((t, t.value if t.screen_value is None else t.screen_value) for t in outcome.trials)
     return [(trial, value) for trial, value in seen if value is not None]
 
 
 def history(outcome: StudyOutcome, sign: int, metric: str) -> Figure | None:
+    """Draw a study's scores trial by trial, with the best so far and the defaults'."""
     if not (trials := _compared(outcome)):
         return None
     numbers, values = [t.number for t, _ in trials], [value for _, value in trials]
@@ -76,8 +80,8 @@ def history(outcome: StudyOutcome, sign: int, metric: str) -> Figure | None:
         _points(numbers, shown, "screens" if screened else "trials", marker={"color": GREY}),
         _points(numbers, best, "best so far", "lines", line={"color": COLOURS[0], "shape": "hv"}),
     ]
-    full = {t.number: sign * t.value for t, _ in trials if screened and t.state == "complete"}
-    if full:
+    finished = (t for t, _ in trials if screened and t.state == "complete")
+    if full := {t.number: sign * t.value for t in finished if t.value is not None}:
         marker = {"color": COLOURS[1], "size": 10, "symbol": "diamond"}
         data.append(_points(full, full.values(), "full fits", marker=marker))
     if outcome.baseline and outcome.baseline.value is not None:
@@ -85,13 +89,12 @@ def history(outcome: StudyOutcome, sign: int, metric: str) -> Figure | None:
     # The worst few trials would flatten everything else.
     ends = [sign * np.quantile(values, 0.15), *(y for trace in data[1:] for y in trace["y"][-2:])]
     pad = 0.1 * (max(ends) - min(ends)) or 0.01
-    return _figure(
-        data, "Trial", f"Validation {metric}", yaxis={"range": [min(ends) - pad, max(ends) + pad]}
-    )
+    axis = {"range": [min(ends) - pad, max(ends) + pad]}
+    return _figure(data, "Trial", f"Validation {metric}", yaxis=axis)
 
 
 def parameter_importance(space: Space, outcome: StudyOutcome) -> Figure | None:
-    """PED-ANOVA: how far the best trials' values of a parameter differ from the others'."""
+    """Draw PED-ANOVA: how far the best trials' values of a parameter differ from the others'."""
     study = optuna.create_study(direction="maximize")
     for trial, value in _compared(outcome):
         found = space.distributions(trial.draws)
@@ -101,25 +104,22 @@ def parameter_importance(space: Space, outcome: StudyOutcome) -> Figure | None:
         study.add_trial(optuna.trial.create_trial(params=params, distributions=found, value=value))
     if len(study.trials) >= 10:
         with suppress(ValueError, RuntimeError):
-            return bars(
-                optuna.importance.get_param_importances(study), "Importance to the search", 8
-            )
+            importances = optuna.importance.get_param_importances(study)
+            return bars(importances, "Importance to the search", 8)
     return None
 
 
 def timeline(results: Sequence[FitResult]) -> Figure | None:
-    """One lane per core that was in use at once, grouped by node."""
+    """Draw each fit as a bar, in a lane per core that was in use at once, grouped by node."""
     if not results:
         return None
     shown = sorted(sorted(results, key=lambda r: -r.seconds)[:MAX_POINTS], key=lambda r: r.started)
     origin = shown[0].started
     lanes: dict[str, list[float]] = defaultdict(list)
-    traces: dict[str, dict[str, Any]] = {
-        study: {"type": "bar", "orientation": "h", "name": study}
-        | {"marker": {"color": colour, "line": {"color": "white", "width": 0.5}}}
-        | {key: [] for key in ("base", "x", "y", "hovertext")}
-        for study, colour in zip(sorted({result.study for result in shown}), cycle(COLOURS))
-    }
+    traces = {}
+    for study, colour in zip(sorted({result.study for result in shown}), cycle(COLOURS)):
+        traces[study] = _bars(colour, name=study, base=[], x=[], y=[], hovertext=[])
+        traces[study]["marker"]["line"] = {"color": "white", "width": 0.5}
     for result in shown:
         ends, trace = lanes[result.node], traces[result.study]
         lane = next((i for i, end in enumerate(ends) if end <= result.started + 0.01), len(ends))
@@ -130,17 +130,12 @@ def timeline(results: Sequence[FitResult]) -> Figure | None:
         trace["hovertext"].append(f"{result.key.stage} {result.key.trial}, {result.score.status}")
     height = min(900, 110 + 26 * sum(map(len, lanes.values())))
     axis = {"type": "category", "categoryorder": "category descending"}
-    return _figure(
-        list(traces.values()),
-        "Seconds since the first fit",
-        "Node",
-        height,
-        barmode="overlay",
-        yaxis=axis,
-    )
+    data, title = list(traces.values()), "Seconds since the first fit"
+    return _figure(data, title, "Node", height, barmode="overlay", yaxis=axis)
 
 
 def budget(families: Sequence[Mapping[str, Any]]) -> Figure | None:
+    """Draw the core-seconds that each study used, received and donated."""
     if not (used := [family for family in families if family["core_seconds"]]):
         return None
     parts = {
@@ -148,76 +143,47 @@ def budget(families: Sequence[Mapping[str, Any]]) -> Figure | None:
         "received": ([f["seconds_received"] for f in used], COLOURS[1]),
         "donated": ([f["seconds_donated"] for f in used], "#e2e8f0"),
     }
-    data = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "name": name,
-            "x": x,
-            "y": [f["spec"] for f in used],
-            "marker": {"color": colour},
-        }
-        for name, (x, colour) in parts.items()
-    ]
+    specs = [family["spec"] for family in used]
+    data = [_bars(colour, name=name, x=x, y=specs) for name, (x, colour) in parts.items()]
     return _figure(data, "Core-seconds", height=110 + 30 * len(used), barmode="stack")
 
 
 def calibration(scored: Scored) -> Figure:
-    """For several classes, the top class's probability against how often it is right."""
+    """Draw probabilities against observed shares. Of several classes, the likeliest counts."""
     proba, hit = scored.output, scored.rows.y == 1
     if proba.ndim == 2:
         proba, hit = proba.max(axis=1), proba.argmax(axis=1) == scored.rows.y
     groups = np.array_split(np.argsort(proba), max(2, min(10, len(proba) // 20)))
     groups = [group for group in groups if len(group)]
     x, y = ([float(values[group].mean()) for group in groups] for values in (proba, hit))
-    data = [
-        _reference([0, 1], [0, 1], "perfect"),
-        _points(x, y, "model", "lines+markers", line={"color": COLOURS[0]}),
-    ]
+    model = _points(x, y, "model", "lines+markers", line={"color": COLOURS[0]})
+    data = [_reference([0, 1], [0, 1], "perfect"), model]
     return _figure(data, "Predicted probability", "Observed share", 340)
 
 
 def confusion(scored: Scored) -> Figure:
+    """Draw the confusion matrix of the commonest classes."""
     output = scored.output if scored.decisions is None else scored.decisions
     predicted = output.argmax(axis=1) if output.ndim == 2 else (output > 0.5).astype(int)
     size = len(scored.target.classes)
     counts = np.bincount(scored.rows.y * size + predicted, minlength=size**2).reshape(size, size)
     common = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:MAX_CLASSES])
     names = [_label(scored.target.classes[code]) for code in common]
-    trace = {
-        "type": "heatmap",
-        "z": counts[np.ix_(common, common)].tolist(),
-        "x": names,
-        "y": names,
-    }
-    trace |= {
-        "colorscale": [[0, "#f8fafc"], [1, COLOURS[0]]],
-        "showscale": False,
-        "texttemplate": "%{z}",
-    }
-    axis = {"type": "category"}
-    return _figure(
-        [trace], "Predicted", "Actual", 340, xaxis=axis, yaxis=axis | {"autorange": "reversed"}
-    )
+    cells, colours = counts[np.ix_(common, common)].tolist(), [[0, "#f8fafc"], [1, COLOURS[0]]]
+    trace = {"type": "heatmap", "z": cells, "x": names, "y": names, "texttemplate": "%{z}"}
+    trace |= {"colorscale": colours, "showscale": False}
+    across, down = {"type": "category"}, {"type": "category", "autorange": "reversed"}
+    return _figure([trace], "Predicted", "Actual", 340, xaxis=across, yaxis=down)
 
 
 def residuals(scored: Scored) -> list[Figure]:
+    """Draw the actual values, and the residuals, against the predictions."""
     step = 1 + len(scored.rows) // MAX_POINTS
     actual, predicted = scored.rows.y[::step], scored.output[::step]
     span = [float(predicted.min()), float(predicted.max())]
     marker = {"color": COLOURS[0], "size": 5, "opacity": 0.5}
-    return [
-        _figure(
-            [
-                _points(predicted.tolist(), y.tolist(), "rows", marker=marker),
-                _reference(span, line, "perfect"),
-            ],
-            "Predicted",
-            title,
-            340,
-        )
-        for y, line, title in (
-            (actual, span, "Actual"),
-            (actual - predicted, [0.0, 0.0], "Residual"),
-        )
-    ]
+    figures, errors = [], actual - predicted
+    for y, line, title in ((actual, span, "Actual"), (errors, [0.0, 0.0], "Residual")):
+        rows = _points(predicted.tolist(), y.tolist(), "rows", marker=marker)
+        figures.append(_figure([rows, _reference(span, line, "perfect")], "Predicted", title, 340))
+    return figures

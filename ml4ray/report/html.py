@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
-from ml4ray.fits.records import FitResult, StudyOutcome
+from ml4ray.fits.outcomes import StudyOutcome
+from ml4ray.fits.records import FitResult
 from ml4ray.report import charts, summary
 from ml4ray.report.text import duration, number
 from ml4ray.scoring.scored import Scored
@@ -22,6 +23,7 @@ def render_report(
     results: Sequence[FitResult],
     scored: Scored,
 ) -> str:
+    """Return the page of a roster run. `scored` is its best model's output on unseen rows."""
     sign, metric = scored.metric.sign, scored.metric.name
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -34,10 +36,9 @@ def render_report(
         "trials": summary.family_trials,
         "verdict": summary.gain_verdict,
     }
-    page = environment.from_string(
-        files("ml4ray.report").joinpath("report.html.jinja").read_text("utf-8")
-    )
-    classified = bool(scored.target.classes)
+    page = environment.from_string(_text("ml4ray.report", "report.html.jinja"))
+    errors = charts.residuals(scored) if not scored.target.classes else []
+    lost = f"{metric} lost when the column is shuffled"
     return page.render(
         run=record,
         backtests=summary.backtest_line(record["held_out"]),
@@ -54,11 +55,11 @@ def render_report(
         },
         timeline=charts.timeline(results),
         budget=charts.budget(composition["search"]["families"]),
-        errors=[charts.calibration(scored), charts.confusion(scored)]
-        if classified
-        else charts.residuals(scored),
-        importance=charts.bars(
-            record["feature_importance"], f"{metric} lost when the column is shuffled"
-        ),
-        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
+        errors=errors or [charts.calibration(scored), charts.confusion(scored)],
+        importance=charts.bars(record["feature_importance"], lost),
+        plotly=_text("plotly", "package_data/plotly.min.js"),
     )
+
+
+def _text(package: str, name: str) -> str:
+    return files(package).joinpath(name).read_text("utf-8")

@@ -31,40 +31,22 @@ pd.DataFrame({name: run.evaluate(table) for name, table in tables.items() if tab
 
 
 def notebook_of(run: Run | RecipeRun, data: str | None = None) -> bytes:
-    """`data` replaces the run's own table. Values are written as literals, so they stay data."""
+    """Return the notebook's file, for `data` or else the run's own table."""
     data = data or run.record["source"]
     if data is None:
         raise InputError("This run was fitted on a table in memory. Name its file with --data.")
-    values = {
-        "DATA": data,
-        "TEST": run.record.get("test_source"),
-        "LABEL": run.label,
-        "CONFIG": run.settings,
-    }
-    cells = [
-        _cell(
-            "markdown",
-            "# Repeat an ml4ray search\n\nThe same data and settings give the same trials.",
-        ),
-        _cell(
-            "code",
-            "\n".join(
-                f"{name} = {pformat(value, sort_dicts=False)}" for name, value in values.items()
-            ),
-        ),
-        _cell("code", _SEARCH),
-        _cell("code", "run.leaderboard.head(10)"),
-        _cell("code", _ROSTER_METRICS if isinstance(run, Run) else _RECIPE_METRICS),
-    ]
+    test = run.record.get("test_source")
+    values = {"DATA": data, "TEST": test, "LABEL": run.label, "CONFIG": run.settings}
+    # As literals, the user's names and paths cannot become code.
+    inputs = [f"{name} = {pformat(value, sort_dicts=False)}" for name, value in values.items()]
+    metrics = _ROSTER_METRICS if isinstance(run, Run) else _RECIPE_METRICS
+    code = "\n".join(inputs), _SEARCH, "run.leaderboard.head(10)", metrics
+    title = "# Repeat an ml4ray search\n\nThe same data and settings give the same trials."
+    cells = [_cell("markdown", title), *(_cell("code", source) for source in code)]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     numbered = [cell | {"id": str(number)} for number, cell in enumerate(cells)]
-    document = {
-        "cells": numbered,
-        "metadata": {"kernelspec": kernel},
-        "nbformat": 4,
-        "nbformat_minor": 5,
-    }
-    return json.dumps(document, indent=1).encode()
+    document = {"cells": numbered, "metadata": {"kernelspec": kernel}}
+    return json.dumps(document | {"nbformat": 4, "nbformat_minor": 5}, indent=1).encode()
 
 
 def _cell(kind: str, source: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any, Self, TextIO
 
 from rich.console import Console
@@ -20,21 +21,18 @@ STAGES = {
     "refit": "Refitting on all rows",
     "publish": "Writing the run",
 }
+STUDY_COLUMNS = ("Spec", "Trials", "Best score", "State", "Time left")
 
 
-def study_rows(progress: dict[str, Any]) -> list[tuple[str, ...]]:
+def study_rows(progress: dict[str, Any]) -> Sequence[tuple[str, ...]]:
+    """Return each study's cells under `STUDY_COLUMNS`, from a progress event's data."""
+    rows = []
     left = "-" if progress["seconds_left"] is None else duration(progress["seconds_left"])
-    return [
-        (
-            name,
-            f"{study['done']}/{study['total']}"
-            + (f", {study['failed']} failed" if study["failed"] else ""),
-            number(study["best"]),
-            study["phase"],
-            "-" if study["phase"] == "done" else left,
-        )
-        for name, study in progress["studies"].items()
-    ]
+    for name, study in progress["studies"].items():
+        failed = f", {study['failed']} failed" if study["failed"] else ""
+        trials, phase = f"{study['done']}/{study['total']}{failed}", study["phase"]
+        rows.append((name, trials, number(study["best"]), phase, "-" if phase == "done" else left))
+    return rows
 
 
 def status_line(progress: dict[str, Any]) -> str:
@@ -91,9 +89,8 @@ class ProgressDisplay:
 
     def _line(self, text: str, style: str = "") -> None:
         self._printed = time.time()
-        self._console.print(
-            Text(printable(f"[{duration(self._printed - self._origin)}] {text}"), style)
-        )
+        line = f"[{duration(self._printed - self._origin)}] {text}"
+        self._console.print(Text(printable(line), style))
 
     def _repeat_status(self) -> None:
         while not self._closed.wait(1):
@@ -102,7 +99,7 @@ class ProgressDisplay:
 
     @staticmethod
     def _table(progress: dict[str, Any]) -> Table:
-        table = Table("Spec", "Trials", "Best score", "State", "Time left", box=None)
+        table = Table(*STUDY_COLUMNS, box=None)
         for row in study_rows(progress):
             table.add_row(*map(Text, row))
         return table

@@ -9,7 +9,8 @@ from typing import Any
 from ml4ray.config.schema import Hpo
 from ml4ray.config.specs import Spec
 from ml4ray.errors import listed
-from ml4ray.fits.records import FitResult, StudyOutcome, Winner
+from ml4ray.fits.outcomes import StudyOutcome, Winner
+from ml4ray.fits.records import FitResult
 from ml4ray.runs.fingerprint import digest
 from ml4ray.scheduling.allocator import donations
 
@@ -26,16 +27,12 @@ def search_report(
     used = dict.fromkeys(outcomes, 0.0)
     for result in results:
         used[result.study] += result.core_seconds
-    shares = donations(used)
-    families = [
-        _family(spec, hpo.num_trials, outcomes.get(spec.name))
-        | dict(
-            zip(("seconds_donated", "seconds_received"), shares.get(spec.name, (0, 0)), strict=True)
-        )
-        | {"core_seconds": used.get(spec.name, 0)}
-        for spec in specs
-        if hpo.provider == "ml4_optuna"
-    ]
+    shares, families = donations(used), []
+    for spec in specs if hpo.provider == "ml4_optuna" else ():
+        donated, received = shares.get(spec.name, (0, 0))
+        family = _family(spec, hpo.num_trials, outcomes.get(spec.name))
+        family |= {"seconds_donated": donated, "seconds_received": received}
+        families.append(family | {"core_seconds": used.get(spec.name, 0)})
     return {"provider": hpo.provider, "families": families}
 
 
@@ -76,28 +73,26 @@ def _gain(winner: Winner, baseline: Winner | None) -> dict[str, Any] | None:
 
 
 def search_warnings(outcomes: Mapping[str, StudyOutcome], trials: Mapping[str, int]) -> list[str]:
-    warnings = []
+    """Warn of failed trials, of studies that ran out of time, and of perfect scores."""
+    warnings, cut, perfect = [], [], []
     for name, outcome in outcomes.items():
         errors = Counter(trial.error for trial in outcome.trials if trial.state == "failed")
         if errors:
             error, count = errors.most_common(1)[0]
-            usable = outcome.winner is not None and outcome.winner.value is not None
-            result = (
-                "Its winner is the best of the rest" if usable else "It falls back to its defaults"
-            )
+            result = "It falls back to its defaults"
+            if outcome.winner and outcome.winner.value is not None:
+                result = "Its winner is the best of the rest"
             warnings.append(
                 f"{name}: {errors.total()} of {len(outcome.trials)} search trials failed. "
                 f"{result}. {count} said: {error}"
             )
-    if cut := [
-        f"{n} ({len(o.trials)} of {trials[n]} trials)"
-        for n, o in outcomes.items()
-        if o.stopped_by_budget
-    ]:
+        if outcome.stopped_by_budget:
+            cut.append(f"{name} ({len(outcome.trials)} of {trials[name]} trials)")
+        if outcome.stopped_early == "optimum":
+            perfect.append(name)
+    if cut:
         warnings.append(f"The search was ended before it finished: {', '.join(cut)}.")
-    if perfect := [
-        name for name, outcome in outcomes.items() if outcome.stopped_early == "optimum"
-    ]:
+    if perfect:
         warnings.append(
             f"{listed(perfect)} scored perfectly on validation rows. Either the label is a fixed "
             "rule of the features, or a feature leaks it. Check both before trusting the score."

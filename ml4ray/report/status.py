@@ -3,7 +3,7 @@
 from typing import Any
 
 from ml4ray.errors import InputError
-from ml4ray.report.progress import STAGES, study_rows
+from ml4ray.report.progress import STAGES, STUDY_COLUMNS, study_rows
 from ml4ray.report.summary import summary_lines
 from ml4ray.report.text import duration, table
 from ml4ray.runs import folder, lease
@@ -39,12 +39,7 @@ def status_lines(status: dict[str, Any], path: str) -> list[str]:
     stage = STAGES.get(status["stage"], "Preparing").lower()
     lines = [f"The run in {path} is {status['state']}: {stage}, {duration(status['seconds'])} in."]
     if status["progress"]:
-        lines += table(
-            [
-                ("Spec", "Trials", "Best score", "State", "Time left"),
-                *study_rows(status["progress"]),
-            ]
-        )
+        lines += table([STUDY_COLUMNS, *study_rows(status["progress"])])
     if status["has_earlier_model"]:
         lines.append("The earlier model stays in place until this run has finished.")
     if status["state"] == "interrupted":

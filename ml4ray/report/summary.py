@@ -38,9 +38,8 @@ def family_state(family: dict[str, Any]) -> str:
         return "no search space: defaults"
     if family["best_value"] is None:
         return "no usable trial: defaults"
-    return (
-        "defaults, not beaten" if family["best_trial"] is None else f"trial {family['best_trial']}"
-    )
+    trial = family["best_trial"]
+    return "defaults, not beaten" if trial is None else f"trial {trial}"
 
 
 def family_trials(family: dict[str, Any]) -> str:
@@ -68,24 +67,20 @@ def _recipe_lines(record: dict[str, Any], path: str) -> list[str]:
     if scores := [score for score in record["evaluation_scores"] if score is not None]:
         kind = "Nested cross-validated" if record["nested"] else "Cross-validated (optimistic)"
         lines.append(f"{kind} {metric}: {number(sum(scores) / len(scores))}")
-    rows = [
-        (name, *(number(side.get(name)) for side in metrics.values())) for name in metrics["train"]
-    ]
+    rows = [(n, *(number(side.get(n)) for side in metrics.values())) for n in metrics["train"]]
     return [*lines, *table([("", *metrics), *rows]), f"Run: {path} ({duration(record['seconds'])})"]
 
 
 def summary_lines(record: dict[str, Any], path: str) -> list[str]:
-    """Take what `run_status` gives for a finished run."""
+    """Return the summary of a finished run, from what `run_status` gives for it."""
     if record["kind"] == "recipe":
         return _recipe_lines(record, path)
     search = record["search"]
     if state := search_state(search):
         lines = [state]
     else:
-        rows = [
-            (f["spec"], family_trials(f), family_state(f), gain_verdict(f))
-            for f in search["families"]
-        ]
+        families = search["families"]
+        rows = [(f["spec"], family_trials(f), family_state(f), gain_verdict(f)) for f in families]
         lines = [f"Search, {duration(search['elapsed_seconds'])}:"]
         lines += table([("Spec", "Trials", "Winner", "Against the defaults, held out"), *rows])
     held_out = record["held_out"]

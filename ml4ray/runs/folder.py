@@ -1,4 +1,4 @@
-"""The only code that claims a run folder or publishes to it."""
+"""The only code that locks a run folder or publishes to it."""
 
 import os
 import uuid
@@ -66,7 +66,7 @@ def open_for_writing(
 
 @dataclass(frozen=True)
 class LockedFolder:
-    """A folder that this process holds, with the log of the attempts at the same question."""
+    """A folder that this process holds, with the log of earlier attempts at the same search."""
 
     store: Store
     id: str
@@ -125,15 +125,14 @@ class LockedFolder:
 
 @contextmanager
 def lock(store: Store, fingerprint: Fingerprint, *, overwrite: bool) -> Iterator[LockedFolder]:
-    """Hold the folder, and continue its run if that asked the same question."""
+    """Hold the folder for the block, and continue its run if the fingerprint allows."""
     _continued(store, fingerprint, overwrite)  # a refusal must come before anything is written
     held = lease.Lease(store)
     held.acquire()
     try:
         run_id = _continued(store, fingerprint, overwrite) or uuid.uuid4().hex[:12]
-        store.write_json(
-            FINGERPRINT, {"format_version": FORMAT, "id": run_id, **fingerprint.to_dict()}
-        )
+        marker = {"format_version": FORMAT, "id": run_id, **fingerprint.to_dict()}
+        store.write_json(FINGERPRINT, marker)
         folder = f"{LOGS}/{run_id}"
         log = LogWriter(store, folder, held.holder)
         locked = LockedFolder(store, run_id, held, log, read_log(store, folder))

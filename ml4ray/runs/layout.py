@@ -70,7 +70,7 @@ def model_files(store: Store) -> set[str]:
 
 
 def log_files(store: Store) -> set[str]:
-    """Return the files that attempts, at any question, have written to their logs."""
+    """Return the files that any attempt, of this run or a replaced one, wrote to its log."""
     return {name for name in store.files(LOGS) if re.fullmatch(f"{LOGS}/{_ID}/({_LOG_FILE})", name)}
 
 

@@ -54,7 +54,10 @@ def is_held(store: Store) -> bool:
 
 
 class Lease:
-    """Each contender writes its own file and then looks for others, so two cannot both win."""
+    """A process's hold on a run folder, which it renews until it releases it.
+
+    Each contender writes its own file and then looks for others, so two cannot both win.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -31,15 +31,14 @@ def _segments(store: Store, folder: str) -> list[str]:
 
 
 class LogWriter:
-    """A segment's name includes its writer's, so that none is ever overwritten."""
+    """Appends to the log, in segments that are named for their writer and never overwritten."""
 
     def __init__(self, store: Store, folder: str, writer: str) -> None:
         self._store = store
         self._folder = folder
         self._writer = writer
-        self._number = max(
-            (int(name.split("-")[0]) for name in _segments(store, folder)), default=0
-        )
+        numbers = (int(name.split("-")[0]) for name in _segments(store, folder))
+        self._number = max(numbers, default=0)
         self._lines: list[str] = []
         self._flushed = time.monotonic()
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ml4ray.data.locations import Location, is_uri, locate
+from ml4ray.data.locations import Location, is_location, is_uri, locate
 from ml4ray.errors import InputError
 from ml4ray.runs.layout import own_files
 from ml4ray.runs.store import Store
@@ -39,7 +39,7 @@ def refuse_file_over_inputs(
         "the run's test data": record.get("test_source"),
     }
     for role, table in tables.items():
-        if _is_location(table) and is_within(out, table):
+        if is_location(table) and is_within(out, table):
             action = "overwrite" if is_within(table, out) else "write into"
             raise InputError(f"{option} would {action} {role}, {table}. Choose another file.")
     if name := _own_file(Store(run), out):
@@ -48,7 +48,7 @@ def refuse_file_over_inputs(
 
 def refuse_run_over_inputs(store: Store, tables: Iterable[Any]) -> None:
     """Raise an InputError if writing a run to `store` would change a table that it reads."""
-    for table in filter(_is_location, tables):
+    for table in filter(is_location, tables):
         if is_within(store.location, table):
             raise InputError(
                 f"The run folder {store.location} would be inside the input, {table}. "
@@ -65,10 +65,6 @@ def _own_file(store: Store, file: Location) -> str | None:
     """Return the name under which ml4ray wrote `file` to a run folder, if it did."""
     names = sorted(own_files(store))
     return next((name for name in names if is_within(file, f"{store.location}/{name}")), None)
-
-
-def _is_location(table: Any) -> bool:
-    return isinstance(table, str | os.PathLike)
 
 
 def _local(location: Location) -> Path | None:

@@ -1,7 +1,6 @@
 """What every finished run keeps beside its model, whether of a roster or of a recipe."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import pandas as pd
 import yaml
 
 from ml4ray.data.columns import Schema
+from ml4ray.data.locations import is_location
 from ml4ray.data.target import Target
 from ml4ray.host.versions import recorded_versions
 from ml4ray.runs.journal import Journal
@@ -67,7 +67,7 @@ class RunRecord:
 
 def location_of(table: Any) -> str | None:
     """Return where a table came from, or None for one in memory."""
-    return Store(table).location if isinstance(table, str | os.PathLike) else None
+    return Store(table).location if is_location(table) else None
 
 
 def _plain(value: Any) -> Any:

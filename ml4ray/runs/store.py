@@ -19,6 +19,8 @@ PARTIAL = ".partial-"
 
 
 class Store:
+    """A folder, local or remote. Names are relative to it, and a failure is a `RunError`."""
+
     def __init__(self, location: Location) -> None:
         self._fs, self._root = locate(location)
         self.local = Path(self._root) if isinstance(self._fs, fs.LocalFileSystem) else None
@@ -36,9 +38,8 @@ class Store:
     def names(self, folder: str = "") -> list[str]:
         """Return what is directly in a folder, sorted. A missing folder is empty."""
         with self._explained("list", folder):
-            found = self._fs.get_file_info(
-                fs.FileSelector(self._path(folder), allow_not_found=True)
-            )
+            selector = fs.FileSelector(self._path(folder), allow_not_found=True)
+            found = self._fs.get_file_info(selector)
         return sorted(info.base_name for info in found if not info.base_name.startswith(PARTIAL))
 
     def files(self, folder: str = "") -> list[str]:
@@ -112,11 +113,9 @@ class Store:
         """Copy a local file or folder in."""
         with self._explained("write", name):
             if self.local:
-                for folder in (source, *source.rglob("*")):
-                    if folder.is_dir():
-                        (self.local / name / folder.relative_to(source)).mkdir(
-                            parents=True, exist_ok=True
-                        )
+                for folder in filter(Path.is_dir, (source, *source.rglob("*"))):
+                    target = self.local / name / folder.relative_to(source)
+                    target.mkdir(parents=True, exist_ok=True)
             fs.copy_files(str(source), self._path(name), fs.LocalFileSystem(), self._fs)
 
     def download(self, name: str, target: Path) -> None:

@@ -15,9 +15,7 @@ MAX_CLOSING_SHARE = 0.6  # of the search, so that screening always gets the rest
 def donations(core_seconds: Mapping[str, float]) -> dict[str, tuple[float, float]]:
     """Return what each study left of an equal slice of the search, and what it took beyond it."""
     share = sum(core_seconds.values()) / max(1, len(core_seconds))
-    return {
-        name: (max(0, share - used), max(0, used - share)) for name, used in core_seconds.items()
-    }
+    return {n: (max(0, share - used), max(0, used - share)) for n, used in core_seconds.items()}
 
 
 @dataclass(frozen=True)
@@ -76,16 +74,19 @@ class CoreAllocator:
         self._granted: dict[str, int] = {}
 
     def resize(self, cpus: int) -> None:
+        """Take the number of CPUs that the cluster has now."""
         self._cpus = cpus
         self._allocate()
 
     def declare(self, study: str, demand: Demand) -> None:
+        """Take a study's latest demand, and hand out the cores that are free."""
         known = self._demands.get(study)
         before = self._granted[study] if known and known.holder == demand.holder else 0
         self._demands[study], self._granted[study] = demand, max(before, demand.taken)
         self._allocate()
 
     def grant(self, study: str) -> Grant:
+        """Return what a study has been granted so far."""
         others = [demand for name, demand in self._demands.items() if name != study]
         fits, work = sum(d.open_fits for d in others), sum(d.open_work for d in others)
         left, cpus = self._deadline - self._clock(), int(min(self._cpus, self._max_cpus))

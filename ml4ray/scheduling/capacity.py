@@ -16,10 +16,10 @@ class Capacity:
 
     @property
     def most_cpus(self) -> float:
-        """On one node. While there is none, nothing is known to be too much."""
+        """The most CPUs of any one node, or no limit while there is no node."""
         return max((cpus for cpus, _ in self.nodes.values()), default=math.inf)
 
     def most_memory(self, threads: int) -> float:
-        """On one node that has that many CPUs."""
+        """Return the most memory of any one node that has `threads` CPUs."""
         enough = (memory for cpus, memory in self.nodes.values() if cpus >= threads)
         return max(enough, default=math.inf)

@@ -1,6 +1,6 @@
 """Temperature scaling and the decision threshold, each cross-fitted for an honest score."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,46 +19,36 @@ MIN_OTHER_ROWS = 20  # outside the commonest class
 MAX_ROWS = 50_000  # that a temperature is fitted on
 
 
-@dataclass(frozen=True)
-class Adjustment:
-    """What ships, and the output on each row under values fitted without that row."""
-
-    value: float | None
-    output: np.ndarray
-
-
 def scale(proba: np.ndarray, temperature: float) -> np.ndarray:
+    """Apply a temperature to class 1's probabilities, or to a column per class."""
     clipped = np.clip(proba.astype(float), 1e-12, 1 - 1e-12)
     if proba.ndim == 1:
         return expit(logit(clipped) / temperature)
     return softmax(np.log(clipped) / temperature, axis=1)
 
 
-def calibrate(rows: Rows, proba: np.ndarray) -> Adjustment:
-    """Return a temperature if, on rows that it was not fitted on, it clearly lowers log loss."""
+def calibrate(rows: Rows, proba: np.ndarray) -> tuple[float | None, np.ndarray]:
+    """Return a temperature, and each row's output at one fitted without that row.
+
+    The temperature is None unless those outputs clearly have the lower log loss.
+    """
+
+    def loss(at: np.ndarray, output: np.ndarray) -> float:
+        return log_loss(rows.y[at], output, None if rows.weights is None else rows.weights[at])
 
     def fit(at: np.ndarray) -> float:
-        y, output, weights = rows.y[at], proba[at], _at(rows.weights, at)
-        found = minimize_scalar(
-            lambda t: log_loss(y, scale(output, np.exp(t)), weights),
-            bounds=(-2, 2),
-            options={"xatol": 1e-3},
-        )
-        return float(np.exp(found.x))
+        own, search = proba[at], {"bounds": (-2, 2), "options": {"xatol": 1e-3}}
+        return float(np.exp(minimize_scalar(lambda t: loss(at, scale(own, np.exp(t))), **search).x))
 
     if not enough(rows):
-        return Adjustment(None, proba)
+        return None, proba
     crossed, everything = np.empty(proba.shape), np.arange(len(rows))
     stride = 1 + len(rows) // MAX_ROWS
     for part in dealt(rows.y, PARTS):
         crossed[part] = scale(proba[part], fit(np.delete(everything, part)[::stride]))
-    gains = [
-        log_loss(rows.y[at], proba[at], _at(rows.weights, at))
-        - log_loss(rows.y[at], crossed[at], _at(rows.weights, at))
-        for at in dealt(rows.y, 4 * PARTS)
-    ]
+    gains = [loss(at, proba[at]) - loss(at, crossed[at]) for at in dealt(rows.y, 4 * PARTS)]
     helps = np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
-    return Adjustment(fit(everything[::stride]), crossed) if helps else Adjustment(None, proba)
+    return (fit(everything[::stride]), crossed) if helps else (None, proba)
 
 
 def at_predicted_shares(rows: Rows, proba: np.ndarray) -> Rows:
@@ -96,7 +86,3 @@ def choose_cut(scored: Scored) -> tuple[float, np.ndarray]:
 def enough(rows: Rows) -> bool:
     """Return whether enough rows lie outside the commonest class to calibrate on."""
     return len(rows) >= MIN_ROWS and len(rows) - np.bincount(rows.y).max() >= MIN_OTHER_ROWS
-
-
-def _at(weights: np.ndarray | None, at: np.ndarray) -> np.ndarray | None:
-    return None if weights is None else weights[at]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import cloudpickle
@@ -73,15 +73,14 @@ class Metric:
         """Return a function that scores the flags of some of these rows, given by position."""
 
         def score(rows: np.ndarray | slice, flags: np.ndarray) -> float:
-            return self.score(
-                y[rows], flags, None if weights is None else weights[rows], task="binary"
-            )
+            own = None if weights is None else weights[rows]
+            return self.score(y[rows], flags, own, task="binary")
 
         return score
 
 
 def log_loss(y: np.ndarray, proba: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
-    """AutoGluon's own takes no weights."""
+    """Return the mean log loss. Unlike AutoGluon's own, it takes weights."""
     y, proba = np.asarray(y, dtype=int), np.asarray(proba, dtype=float)
     right = np.where(y == 1, proba, 1 - proba) if proba.ndim == 1 else proba[np.arange(len(y)), y]
     return float(np.average(-np.log(np.maximum(right, 1e-15)), weights=sample_weight))
@@ -127,6 +126,8 @@ def gini(y: np.ndarray, score: np.ndarray, sample_weight: np.ndarray | None = No
 
 
 def _known(task: Task) -> dict[str, Scorer]:
+    """Return the metrics that can be named for a task: AutoGluon's, with ours over them."""
+
     def loss(name: str, function: Callable[..., float], **needs: bool) -> Scorer:
         return make_scorer(name, function, optimum=0, greater_is_better=False, **needs)
 
@@ -199,11 +200,10 @@ class Portable:
 
 
 def _imported(path: str) -> Any:
-    module, _, name = path.rpartition(":" if ":" in path else ".")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
-        return getattr(import_module(module), name)
+        return resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Cannot import the metric {path!r}: {error}.") from None
 
@@ -222,9 +222,7 @@ def _custom(function: Any, config: Ml4Config, task: Task, y: np.ndarray) -> Scor
     if task == "regression":  # both stay within the labels' range, and above its lower end
         right, wrong = (y + 1e-3 * (y.max() - y), (y[::-1] + y.max()) / 2)
     try:
-        good, bad = (
-            portable(y, _output(labels, task) if proba else labels) for labels in (right, wrong)
-        )
+        good, bad = (portable(y, _output(each, task) if proba else each) for each in (right, wrong))
     except Exception as error:
         raise InputError(f"The metric {name} fails on (labels, predictions): {error!r}") from None
     if not (good > bad or good < bad):
@@ -244,10 +242,7 @@ def _output(labels: np.ndarray, task: Task) -> np.ndarray:
 
 def resolve_metric(config: Ml4Config, task: Task, y: np.ndarray, *, weighted: bool) -> Metric:
     """Return the config's metric, having tried it on some of the encoded labels `y`."""
-    if task == "regression":
-        y = np.append(y[:200], [y.min(), y.max()])
-    else:
-        y = np.append(y[:200], np.unique(y))
+    y = np.append(y[:200], [y.min(), y.max()] if task == "regression" else np.unique(y))
     wanted = config.eval_metric or ("rmse" if task == "regression" else "log_loss")
     if isinstance(wanted, str) and not re.search(r":|\.[A-Za-z_]", wanted):
         scorer = _named(wanted, task)

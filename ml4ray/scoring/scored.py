@@ -49,15 +49,10 @@ class Scored:
 
     def summary(self) -> dict[str, Any]:
         """Return the metric's usual value, with a 95% bootstrap interval over rows or groups."""
-        score = self.score()
-        summary = {
-            "metric": self.metric.name,
-            "rows": len(self.rows),
-            "value": None,
-            "interval": None,
-        }
+        score, sign = self.score(), self.metric.sign
+        summary = {"metric": self.metric.name, "rows": len(self.rows)}
         if math.isnan(score):
-            return summary
+            return {**summary, "value": None, "interval": None}
         units = np.arange(len(self.rows)) if self.groups is None else pd.factorize(self.groups)[0]
         rng = np.random.default_rng(0)
         # On many rows, the spread within a sample is scaled down to that of the whole.
@@ -65,14 +60,9 @@ class Scored:
         kept = np.flatnonzero((rng.random(units.max() + 1) < share)[units])
         kept = kept if len(kept) else np.arange(len(units))
         unit = pd.factorize(units[kept])[0]
-        draws = [
-            self.score(np.repeat(kept, rng.poisson(1, unit.max() + 1)[unit]))
-            for _ in range(RESAMPLES)
-        ]
-        spread = (np.nanquantile(draws, [0.025, 0.975]) - np.nanmedian(draws)) * math.sqrt(
-            len(kept) / len(units)
-        )
-        interval = (
-            sorted(self.metric.sign * (score + spread)) if np.isfinite(spread).all() else None
-        )
-        return summary | {"value": self.metric.sign * score, "interval": interval}
+        counts = (rng.poisson(1, unit.max() + 1)[unit] for _ in range(RESAMPLES))
+        draws = [self.score(np.repeat(kept, count)) for count in counts]
+        spread = np.nanquantile(draws, [0.025, 0.975]) - np.nanmedian(draws)
+        spread *= math.sqrt(len(kept) / len(units))
+        interval = sorted(sign * (score + spread)) if np.isfinite(spread).all() else None
+        return {**summary, "value": sign * score, "interval": interval}

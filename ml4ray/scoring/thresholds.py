@@ -15,16 +15,11 @@ QUICK_TRIES = 24  # a search rates every candidate at this many cuts for each pa
 def best_cut(
     positive: np.ndarray, proba: np.ndarray, score: Callable[[np.ndarray], float], tries: int = 200
 ) -> float:
-    """Return the probability above which rows are best flagged.
+    """Return the probability above which rows are best flagged, of about `tries` that are rated.
 
-    Args:
-        positive: Whether each row is of the positive class.
-        proba: Each row's probability of that class.
-        score: Rates a mask of flagged rows. Higher is better.
-        tries: About the most cuts to rate.
-
-    A tie goes to the cut nearest to 0.5. Any other cut lies between two rows' probabilities, so
-    `>` and `>=` flag the same rows.
+    `positive` and `proba` hold each row's truth and probability. `score` rates a mask of flagged
+    rows, higher being better. A tie goes to the cut nearest to 0.5. Any other cut lies between
+    two rows' probabilities, so `>` and `>=` flag the same rows.
     """
     levels = np.concatenate([[0.0], np.unique(proba), [1.0]])
     # The best cut lies just below a positive row and just above a negative one. The rarer of the

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,10 @@ class ListStrategy:
 
     candidates: Sequence[dict[str, Any]]
     limits: Sequence[FitLimits] = ()
-    total: int = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.total = len(self.candidates)
+    @property
+    def total(self) -> int:
+        return len(self.candidates)
 
     def ask(self, number: int, told: int) -> Trial | None:
         if number >= self.total:
@@ -57,17 +57,12 @@ class HalvingStrategy:
             return None
         candidate, resources = self._alive[number - self._first], self._resources[self._round]
         draws = {"candidate": candidate, "iter": self._round, "n_resources": resources}
-        return Trial(
-            number,
-            draws,
-            self._candidates[candidate],
-            limits=[Resources(resources)] * self._folds,
-        )
+        limits = [Resources(resources)] * self._folds
+        return Trial(number, draws, self._candidates[candidate], limits=limits)
 
     def tell(self, trial: Trial) -> None:
-        self._scores.append(
-            float(np.mean(trial.values)) if trial.state == "complete" else -math.inf
-        )
+        complete = trial.state == "complete"
+        self._scores.append(float(np.mean(trial.values)) if complete else -math.inf)
         if len(self._scores) == len(self._alive):
             # Ties and order are settled as scikit-learn's halving searches settle them.
             best_last = np.argsort(self._scores)[-math.ceil(len(self._alive) / self._factor) :]

@@ -17,6 +17,8 @@ from ml4ray.search.thresholds import LEADERS, PruningThresholds
 
 
 class Pruner(Protocol):
+    """Ends a study's poor trials before all their folds are fitted."""
+
     def observe(self, trial: Trial) -> None:
         """Take note of a trial as it is told."""
 
@@ -31,9 +33,7 @@ def make_pruner(name: str, folds: int, threshold: float | None = None) -> Pruner
 
 
 def _between_folds(rule: str) -> Pruner:
-    return (
-        Race(PruningThresholds(rule)) if rule == "median" else BetweenFolds(PruningThresholds(rule))
-    )
+    return (Race if rule == "median" else BetweenFolds)(PruningThresholds(rule))
 
 
 class Wilcoxon:
@@ -66,9 +66,8 @@ class Wilcoxon:
 
 
 def _frozen(values: Sequence[float]) -> optuna.trial.FrozenTrial:
-    return optuna.trial.create_trial(
-        value=fmean(values), intermediate_values=dict(enumerate(values))
-    )
+    steps = dict(enumerate(values))
+    return optuna.trial.create_trial(value=fmean(values), intermediate_values=steps)
 
 
 class BetweenFolds:
@@ -137,8 +136,6 @@ class BetweenRounds:
         self._between_folds.observe(trial)
 
     def arm(self, trial: Trial, rivals: int) -> None:
-        trial.limits = [
-            Thresholds(self._thresholds.snapshot(trial.number)),
-            *[None] * (self._folds - 1),
-        ]
+        first = Thresholds(self._thresholds.snapshot(trial.number))
+        trial.limits = [first, *[None] * (self._folds - 1)]
         self._between_folds.arm(trial, rivals)

@@ -6,15 +6,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ml4ray.config.schema import Hpo
-from ml4ray.fits.records import (
-    FitKey,
-    FitRequest,
-    FitResult,
-    Progress,
-    StudyOutcome,
-    TrialRecord,
-    Winner,
-)
+from ml4ray.fits.outcomes import Progress, State, StudyOutcome, TrialRecord, Winner
+from ml4ray.fits.records import FitKey, FitRequest, FitResult
 from ml4ray.search.pruning import make_pruner
 from ml4ray.search.sampling import OptunaStrategy
 from ml4ray.search.screening import SCREENS_PER_FULL_FIT, ScreeningStrategy, Screens
@@ -29,7 +22,7 @@ AMPLE_SECONDS_PER_CELL = 4e-4  # a few times what CatBoost's defaults, the slowe
 
 @dataclass(frozen=True)
 class RosterPlan:
-    """All that decides a study's trials. Nothing here depends on the cluster."""
+    """What an actor builds a spec's study from. Nothing in it depends on the cluster."""
 
     space: Space
     hpo: Hpo
@@ -95,7 +88,7 @@ class RosterPlan:
 
 
 class RosterStudy:
-    """Only a full fit on every fold can win, and only by beating the defaults."""
+    """One spec's study. Only a full fit on every fold can win, by beating the defaults."""
 
     def __init__(self, plan: RosterPlan, history: Iterable[FitResult]) -> None:
         self._plan = plan
@@ -109,9 +102,8 @@ class RosterStudy:
         ample = plan.seconds > AMPLE_SECONDS_PER_CELL * cells
         if ample or not (self._screens and self._screens.sampled):
             self._open_baseline()
-        self._trials = Study(
-            plan.strategy(), self._board, patience=plan.hpo.patience_trials, optimum=plan.optimum
-        )
+        patience, optimum = plan.hpo.patience_trials, plan.optimum
+        self._trials = Study(plan.strategy(), self._board, patience=patience, optimum=optimum)
         self.told = self._trials.told
         self.staged = self._screens is not None
         self._rechecks: list[tuple[Trial, Trial]] | None = None  # each after its screen
@@ -130,12 +122,9 @@ class RosterStudy:
             plan = self._plan
             rows = fit.screen.rows if fit.screen else plan.space.facts.rows
             cheap = fit.screen and plan.space.spec.screening
-            yield replace(
-                fit,
-                threads=plan.threads(rows),
-                useful_threads=plan.useful_threads(rows),
-                work=rows * (1 if cheap else SCREENS_PER_FULL_FIT),
-            )
+            threads, useful = plan.threads(rows), plan.useful_threads(rows)
+            work = rows * (1 if cheap else SCREENS_PER_FULL_FIT)
+            yield replace(fit, threads=threads, useful_threads=useful, work=work)
 
     def wants(self, key: FitKey) -> bool:
         return self._board.wants(key)
@@ -168,13 +157,10 @@ class RosterStudy:
         return replace(trials, phase="confirming") if self._trials.finished else trials
 
     def outcome(self) -> StudyOutcome:
-        return StudyOutcome(
-            [self._record(trial) for trial in self.told],
-            self._trials.stopped_early,
-            self._cut_short,
-            self._winner(),
-            self._as_winner(self._baseline) if self._baseline.state == "complete" else None,
-        )
+        trials, defaults = list(map(self._record, self.told)), self._baseline
+        baseline = self._as_winner(defaults) if defaults.state == "complete" else None
+        ending = self._trials.stopped_early, self._cut_short
+        return StudyOutcome(trials, *ending, self._winner(), baseline)
 
     def _ranked(self) -> list[Trial]:
         complete = [trial for trial in self.told if trial.state == "complete"]
@@ -232,7 +218,7 @@ class RosterStudy:
         return self._best_unfinished()
 
     def _best_unfinished(self) -> Winner:
-        """With no full fit finished, the best that the clock cut short is all there is."""
+        """Return the best fit that the clock cut short, for a study with no finished full fit."""
         cut = [
             (result.score.value, result)
             for result in self._board.cut.values()
@@ -262,15 +248,12 @@ class RosterStudy:
         )
 
     def _record(self, trial: Trial) -> TrialRecord:
-        """A screen is not a finished trial: unless its full fit ended, it counts as pruned."""
+        """Return a trial's record. A screen counts as pruned, unless its full fit ended."""
         record = trial.record()
         if self._screens is None:
             return record
         if trial is self._screened and self._finalist and self._finalist.state:
             return replace(self._finalist.record(), guided=trial.guided, screen_value=record.value)
-        return replace(
-            record,
-            draws=self._screens.screen_draws(trial),
-            state="failed" if record.state == "failed" else "pruned",
-            screen_value=record.value,
-        )
+        state: State = "failed" if record.state == "failed" else "pruned"
+        draws = self._screens.screen_draws(trial)
+        return replace(record, draws=draws, state=state, screen_value=record.value)

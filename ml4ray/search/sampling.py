@@ -13,7 +13,7 @@ _RESOLVED = "__resolved__"
 
 
 class OptunaStrategy:
-    """Keeps `width` trials open.
+    """Draws trials from `OptunaSearch`, and keeps `width` of them open.
 
     The first `startup` trials are asked knowing nothing. Trial n after them is asked when exactly
     max(startup, n - width + 1) have been told. At width 1, every trial knows all before it.
@@ -21,7 +21,7 @@ class OptunaStrategy:
 
     def __init__(
         self,
-        define: Callable[[Any], dict[str, Any]],
+        define: Callable[[optuna.Trial], dict[str, Any]],
         *,
         total: int,
         seed: int,

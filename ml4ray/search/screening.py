@@ -59,11 +59,8 @@ class Screens:
             return trial.draws
         low, high = screening.ship_rate
         rate = screening.rate * self._full_rounds(trial) / screening.ship_rounds
-        return {
-            **trial.draws,
-            **screening.ship,
-            "learning_rate": round(min(max(rate, low), high), 4),
-        }
+        rate = round(min(max(rate, low), high), 4)
+        return {**trial.draws, **screening.ship, "learning_rate": rate}
 
     def full_cost(self, trial: Trial) -> float:
         """Estimate the core-seconds of one full fit of a screened trial."""
@@ -83,12 +80,11 @@ class Screens:
     def recheck(self, trial: Trial, folds: range) -> Trial:
         """Return a screen to be repeated on all the rows of `folds`, with no rival to beat."""
         limits = [Screen(self.space.facts.rows, MAX_SCREEN_ROUNDS)] * len(folds)
-        return Trial(
-            trial.number, trial.draws, trial.params, stage="recheck", limits=limits, folds=folds
-        )
+        drawn = trial.number, trial.draws, trial.params
+        return Trial(*drawn, stage="recheck", limits=limits, folds=folds)
 
     def rechecked_value(self, screen: Trial, recheck: Trial) -> float:
-        """A score on other folds adds to the first one. A score on more rows replaces it."""
+        """Return a screen's final score. Other folds add to the first, and more rows replace it."""
         if recheck.state != "complete":
             return -math.inf
         return recheck.value if self.sampled else fmean(screen.values + recheck.values)
@@ -119,17 +115,17 @@ def _rounds(trial: Trial) -> float:
 
 @dataclass
 class ScreeningStrategy:
-    """Gives another strategy's trials their terms, from the trials told before each was asked."""
+    """Gives another strategy's trials their limits, from the trials told before each was asked."""
 
     inner: Strategy
     screens: Screens
     folds: int
-    total: int = 0
     _best: Trial | None = None
     _work: list[float] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self.total = self.inner.total
+    @property
+    def total(self) -> int:
+        return self.inner.total
 
     def ask(self, number: int, told: int) -> Trial | None:
         if trial := self.inner.ask(number, told):

@@ -4,9 +4,10 @@ import math
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+import optuna
 from jinja2 import Environment, meta
 from jinja2.sandbox import SandboxedEnvironment
 from optuna.distributions import (
@@ -43,6 +44,8 @@ class DataFacts:
 
 @dataclass(frozen=True)
 class Space:
+    """A spec's parameters on one table, within the capacity cap if `capped`."""
+
     spec: Spec
     facts: DataFacts
     capped: bool = False
@@ -52,9 +55,9 @@ class Space:
         """Return the space with some parameters set, not drawn."""
         return replace(self, pinned=values)
 
-    def suggest(self, trial: Any) -> dict[str, Any]:
+    def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
         """Draw from an Optuna trial, and return the hyperparameters."""
-        return self._resolve(lambda name, distribution: suggest(trial, name, distribution))
+        return self._resolve(partial(suggest, trial))
 
     def replay(self, draws: Mapping[str, Any]) -> dict[str, Any]:
         """Rebuild hyperparameters from raw draws, with the constants and the derived values."""
@@ -153,14 +156,14 @@ def _used_by(parameter: Parameter) -> set[str]:
     return {name for expression in expressions for name in _names_in(expression)}
 
 
-def suggest(trial: Any, name: str, distribution: Any) -> Any:
+def suggest(trial: optuna.Trial, name: str, distribution: Any) -> Any:
     """Draw one value from an Optuna trial."""
     if isinstance(distribution, CategoricalDistribution):
         return trial.suggest_categorical(name, distribution.choices)
-    draw = trial.suggest_int if isinstance(distribution, IntDistribution) else trial.suggest_float
-    return draw(
-        name, distribution.low, distribution.high, step=distribution.step, log=distribution.log
-    )
+    draw: Callable[..., float] = trial.suggest_float
+    draw = trial.suggest_int if isinstance(distribution, IntDistribution) else draw
+    bounds = distribution.low, distribution.high
+    return draw(name, *bounds, step=distribution.step, log=distribution.log)
 
 
 def _draw(distribution: Any, near: list[Any] | None, rng: random.Random) -> Any:

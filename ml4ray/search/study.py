@@ -7,16 +7,8 @@ from typing import Any, Protocol
 
 from ml4ray.errors import RunError
 from ml4ray.fits.limits import FitLimits
-from ml4ray.fits.records import (
-    FitKey,
-    FitRequest,
-    FitResult,
-    Progress,
-    Stage,
-    State,
-    StudyOutcome,
-    TrialRecord,
-)
+from ml4ray.fits.outcomes import Progress, State, StudyOutcome, TrialRecord
+from ml4ray.fits.records import FitKey, FitRequest, FitResult, Stage
 
 
 @dataclass
@@ -62,7 +54,8 @@ class Trial:
 class Strategy(Protocol):
     """Proposes trials and learns from them."""
 
-    total: int
+    @property
+    def total(self) -> int: ...
 
     def ask(self, number: int, told: int) -> Trial | None:
         """Return trial `number`, or None if it must wait for more tells or there is no more."""
@@ -151,14 +144,8 @@ class Scoreboard:
                     key = FitKey(trial.stage, trial.number, trial.folds[place])
                     if key not in self._results:
                         limits = trial.limits[place] if trial.limits else None
-                        yield FitRequest(
-                            self._study,
-                            key,
-                            trial.draws,
-                            trial.params,
-                            limits,
-                            speculative=not sure,
-                        )
+                        fit = self._study, key, trial.draws, trial.params, limits
+                        yield FitRequest(*fit, speculative=not sure)
 
     def _review(self, trial: Trial) -> None:
         for each in (trial, *self._waiting.values()):

@@ -34,21 +34,24 @@ class PruningThresholds:
                 insort(self._seen[bracket, checkpoint], score)
 
     def snapshot(self, number: int) -> dict[int, float]:
+        """Return the score to reach at each checkpoint, for the trial of this number."""
         enough = HALVING_FACTOR - 1 if self._hyperband else LEADERS
         return {
-            checkpoint: seen[-max(1, len(seen) // HALVING_FACTOR)]
-            if self._hyperband
-            else median(seen[-LEADERS:])
+            checkpoint: self._threshold(seen)
             for (bracket, checkpoint), seen in self._seen.items()
             if bracket == self._bracket(number) and len(seen) >= enough
         }
+
+    def _threshold(self, seen: list[float]) -> float:
+        last_of_best_third = seen[-max(1, len(seen) // HALVING_FACTOR)]
+        return last_of_best_third if self._hyperband else median(seen[-LEADERS:])
 
     def _bracket(self, number: int) -> int:
         return number % BRACKETS if self._hyperband else 0
 
 
 def is_behind(curve: Sequence[tuple[int, float]], thresholds: Mapping[int, float]) -> bool:
-    """Whether a learning curve is below the bar, and at its present pace would stay below it.
+    """Whether a learning curve is below its threshold, and at its present pace would stay below.
 
     The first test alone would prune every low learning rate, which starts slowly and ends well.
     The pace is the gain from doubling the work, as curves flatten.

@@ -32,13 +32,11 @@ class FinishedRun(ABC):
     """A run folder that holds a model. The model is loaded, and checked, on its first use."""
 
     def __init__(self, store: Store) -> None:
-        found = published(store)
-        if found is None:
+        if (found := published(store)) is None:
+            problem = "is not an ml4ray run: it has no run.json"
             if read_marker(store, FINGERPRINT):
-                raise InputError(
-                    f"{store.location} has no model yet. Repeat its command to finish it."
-                )
-            raise InputError(f"{store.location} is not an ml4ray run: it has no run.json.")
+                problem = "has no model yet. Repeat its command to finish it"
+            raise InputError(f"{store.location} {problem}.")
         self._store = store
         self._prefix, self.record = found
         self._schema = Schema.from_dict(self.record["schema"])
@@ -60,6 +58,7 @@ class FinishedRun(ABC):
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
+        """A row per model of a roster run, or per trial of a recipe."""
         return pd.read_csv(io.BytesIO(self._read("leaderboard.csv")))
 
     def predict(self, data: Any, options: Data | None = None) -> pd.Series:
@@ -152,9 +151,8 @@ class FinishedRun(ABC):
         """Call `predict` on as many rows at a time as keep the generated features small."""
         step = max(1, FEATURE_CELLS // (self._feature_count() + len(self.classes)))
         with quiet():
-            return np.concatenate(
-                [predict(X.iloc[at : at + step]) for at in range(0, len(X), step)]
-            )
+            parts = [predict(X.iloc[at : at + step]) for at in range(0, len(X), step)]
+        return np.concatenate(parts)
 
     def _read(self, name: str) -> bytes:
         content = self._store.read(self._prefix + name)

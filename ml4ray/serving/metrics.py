@@ -19,39 +19,25 @@ def standard_metrics(
     classes: int,
     weights: np.ndarray | None = None,
 ) -> dict[str, float]:
-    """Take classes as codes, with the positive one last. Undefined metrics are left out."""
-    weighted = {"sample_weight": weights}
-    if not classes:
-        scorers = {
-            "rmse": metrics.root_mean_squared_error,
-            "mae": metrics.mean_absolute_error,
-            "r2": metrics.r2_score,
-        }
-        predicted = np.asarray(predicted, dtype="float64")
-        with quiet():
-            return defined({name: f(y, predicted, **weighted) for name, f in scorers.items()})
-    average, labels = "binary" if classes == 2 else "weighted", np.arange(classes)
+    """Return the usual metrics that are defined. Classes are codes, with the positive one last."""
+    found, weighted = {}, {"sample_weight": weights}
     with quiet():
-        precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-            y, predicted, average=average, **weighted
-        )
-        found = {
-            "accuracy": metrics.accuracy_score(y, predicted, **weighted),
-            "f1": f1,
-            "precision": precision,
-            "recall": recall,
-        }
+        if not classes:
+            predicted = np.asarray(predicted, dtype="float64")
+            found["rmse"] = metrics.root_mean_squared_error(y, predicted, **weighted)
+            found["mae"] = metrics.mean_absolute_error(y, predicted, **weighted)
+            return defined(found | {"r2": metrics.r2_score(y, predicted, **weighted)})
+        averaged = {"average": "binary" if classes == 2 else "weighted", **weighted}
+        precision, recall, f1, _ = metrics.precision_recall_fscore_support(y, predicted, **averaged)
+        found["accuracy"] = metrics.accuracy_score(y, predicted, **weighted)
+        found |= {"f1": f1, "precision": precision, "recall": recall}
         if proba is not None:
-            proba = normalised(proba)
+            proba, averaged = normalised(proba), {"average": "weighted", **weighted}
+            score = proba[:, 1] if classes == 2 else proba
             with suppress(ValueError):
-                found["log_loss"] = metrics.log_loss(y, proba, labels=labels, **weighted)
-                score = proba[:, 1] if classes == 2 else proba
-                found["roc_auc"] = metrics.roc_auc_score(
-                    y, score, multi_class="ovr", average="weighted", **weighted
-                )
-                found["pr_auc"] = metrics.average_precision_score(
-                    y, score, average="weighted", **weighted
-                )
+                found["log_loss"] = metrics.log_loss(y, proba, labels=range(classes), **weighted)
+                found["roc_auc"] = metrics.roc_auc_score(y, score, multi_class="ovr", **averaged)
+                found["pr_auc"] = metrics.average_precision_score(y, score, **averaged)
     return defined(found)
 
 

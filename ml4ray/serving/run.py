@@ -28,9 +28,16 @@ if TYPE_CHECKING:
 def load(path: Location, *, lazy: bool = False) -> "Run | RecipeRun":
     """Open a run folder, local or a URI. It holds pickles, so load only those that you trust.
 
-    Raises InputError if `path` holds no finished run, or if the installed packages would change
-    its predictions. With `lazy`, that second refusal waits for the model's first use, so that
-    the records can be read and the winners refitted.
+    Args:
+        path: The folder.
+        lazy: Whether the check of the model waits for its first use, so that a run of other
+            package versions can still be read and refitted.
+
+    Returns:
+        A `Run`, or a `RecipeRun` if a recipe wrote the folder.
+
+    Raises:
+        InputError: There is no finished run, or the installed packages change its predictions.
 
     >>> load("runs/a").predict("new_rows.csv")
     """
@@ -43,7 +50,7 @@ def load(path: Location, *, lazy: bool = False) -> "Run | RecipeRun":
 
 
 class Run(FinishedRun):
-    """A run of the roster.
+    """A finished run of the roster, as `load` and `fit_pipeline` return it.
 
     >>> run = load("runs/a")
     >>> run.held_out["value"], run.winners["GBM:gbdt"]
@@ -63,6 +70,7 @@ class Run(FinishedRun):
 
     @cached_property
     def composition(self) -> dict[str, Any]:
+        """The shipped model's members and weights, and the search report."""
         return json.loads(self._read("ensemble_composition.json"))
 
     @property
@@ -86,13 +94,9 @@ class Run(FinishedRun):
             self._store.download(name, folder)
         if not (folder / "predictor.pkl").exists():
             raise InputError(f"The run in {self.path} has lost its predictor.")
+        any_version = {"require_version_match": False, "require_py_version_match": False}
         with quiet():  # again, as importing AutoGluon gives its logger a handler
-            predictor = TabularPredictor.load(
-                str(folder),
-                verbosity=0,
-                require_version_match=False,
-                require_py_version_match=False,
-            )
+            predictor = TabularPredictor.load(str(folder), verbosity=0, **any_version)
             predictor.persist(max_memory=None)
         return predictor
 

@@ -98,7 +98,6 @@ def with_copies(
     if policy.groups is None:
         return replace(policy, groups=sets, only_copies=True)
     # Groups that share a copied row become one.
-    links = coo_array(
-        (np.ones(len(y)), (sets, policy.groups + np.intp(len(y)))), shape=(2 * len(y),) * 2
-    )
+    ends = sets, policy.groups + np.intp(len(y))
+    links = coo_array((np.ones(len(y)), ends), shape=(2 * len(y),) * 2)
     return replace(policy, groups=connected_components(links, directed=False)[1][sets])

@@ -77,9 +77,8 @@ class SplitPolicy:
 
     def with_relatives(self, rows: np.ndarray, among: np.ndarray) -> np.ndarray:
         """Return the rows of `among` that must stay on the same side as `rows`."""
-        return (
-            rows if self.groups is None else among[np.isin(self.groups[among], self.groups[rows])]
-        )
+        groups = self.groups
+        return rows if groups is None else among[np.isin(groups[among], groups[rows])]
 
     @property
     def _binary(self) -> bool:
@@ -89,10 +88,8 @@ class SplitPolicy:
         """Return the first time of the later side, for each quantile."""
         assert self.times is not None
         times = self.times[rows]
-        later = times[times > times.min()]
-        return np.maximum(
-            np.quantile(times, quantiles, method="higher"), later.min(initial=times.max())
-        )
+        second = times[times > times.min()].min(initial=times.max())
+        return np.maximum(np.quantile(times, quantiles, method="higher"), second)
 
     def _ranks(self, rows: np.ndarray) -> np.ndarray:
         """Rank the rows, or their groups, by class and then at random.

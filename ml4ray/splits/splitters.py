@@ -30,11 +30,8 @@ def folds_of(
     `params`, such as `groups`, go to the splitter.
     """
     if rows is not None:
-        params, y = (
-            _check_method_params(X, params, rows),
-            y if y is None else _safe_indexing(y, rows),
-        )
-        inner = folds_of(estimator, _safe_indexing(X, rows), y, params, cv)
+        own = y if y is None else _safe_indexing(y, rows), _check_method_params(X, params, rows)
+        inner = folds_of(estimator, _safe_indexing(X, rows), *own, cv)
         return [Fold(rows[train], rows[val]) for train, val in inner]
     splitter = model_selection.check_cv(cv, y, classifier=is_classifier(estimator))
     try:
@@ -88,6 +85,7 @@ def yields_to_validation(cv: Any) -> bool:
 
 
 def check_classes(splits: list[Fold], y: Any) -> None:
+    """Raise an InputError if a side of some fold lacks a class."""
     if type_of_target(y) not in _ONE_LABEL:
         return
     y = np.asarray(y)
@@ -109,8 +107,7 @@ class ForwardSplit(model_selection.TimeSeriesSplit):
     __metadata_request__split = {"groups": True}
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
-        times, rank = np.unique(
-            np.arange(len(X)) if groups is None else groups, return_inverse=True
-        )
+        given = np.arange(len(X)) if groups is None else groups
+        times, rank = np.unique(given, return_inverse=True)
         for earlier, later in super().split(times):
             yield Fold(*(np.flatnonzero(np.isin(rank, side)) for side in (earlier, later)))

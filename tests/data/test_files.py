@@ -18,7 +18,7 @@ from ml4ray import InputError
 from ml4ray.config.schema import Data
 from ml4ray.data import quotes, reading
 from ml4ray.data.dataset import load_dataset
-from ml4ray.data.reading import read_batches, read_table
+from ml4ray.data.reading import read_batches, read_whole
 
 
 def cells(frame):
@@ -27,7 +27,7 @@ def cells(frame):
 
 def read(source, *expected, **options):
     """Return the rows, having checked that small batches give the same."""
-    whole = read_table(source, Data(**options), expected)
+    whole = read_whole(source, Data(**options), expected).frame
     batches = list(read_batches(source, Data(**options), expected, rows=3))
     assert [row for batch in batches for row in cells(batch)] == cells(whole)
     assert max(map(len, batches)) <= 3
@@ -212,10 +212,10 @@ def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separa
     dialects.writer(text, delimiter=separator, quoting=quoting).writerows([list("xyz"), *rows])
     file = tmp_path_factory.getbasetemp() / "written.csv"
     file.write_text(text.getvalue(), encoding="utf-8")
-    assert cells(read_table(file, Data(), "xyz").fillna("")) == rows
+    assert cells(read_whole(file, Data(), "xyz").frame.fillna("")) == rows
 
 
 @pytest.mark.parametrize("text", ["{}", "[]", "[1, 2]"])
 def test_json_without_rows_is_refused_plainly(csv, text):
     with pytest.raises(InputError, match="holds no rows"):
-        reading.read_table(csv(text, "table.json"), Data(), [])
+        read_whole(csv(text, "table.json"), Data(), [])

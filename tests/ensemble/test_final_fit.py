@@ -132,9 +132,9 @@ def test_calibration_mends_overconfidence_and_leaves_honest_probabilities_alone(
     rng = np.random.default_rng(0)
     truth = rng.uniform(0.05, 0.95, 3000)
     rows = Rows(pd.DataFrame(index=range(3000)), (rng.random(3000) < truth).astype(int), None)
-    assert calibrate(rows, expit(3 * logit(truth))).value == pytest.approx(3, rel=0.1)
-    assert calibrate(rows, truth).value is None
-    assert calibrate(Rows(rows.X, rows.y * 0, None), truth / 10).value is None
+    assert calibrate(rows, expit(3 * logit(truth)))[0] == pytest.approx(3, rel=0.1)
+    assert calibrate(rows, truth)[0] is None
+    assert calibrate(Rows(rows.X, rows.y * 0, None), truth / 10)[0] is None
 
 
 def test_the_temperature_and_the_threshold_ship_with_the_refitted_model():
@@ -166,7 +166,7 @@ def test_overconfidence_is_still_corrected_in_a_period_with_other_class_shares(c
     kept = (y > 0) | (rng.random(20_000) < 0.3)
     rows = Rows(pd.DataFrame(index=range(kept.sum())), y[kept], None)
     bold = scale(truth[kept, 1] if classes == 2 else truth[kept], 1 / 3)
-    assert calibrate(at_predicted_shares(rows, bold), bold).value == pytest.approx(3, rel=0.15)
+    assert calibrate(at_predicted_shares(rows, bold), bold)[0] == pytest.approx(3, rel=0.15)
 
 
 def test_a_model_of_noise_is_warned_about():

@@ -57,6 +57,5 @@ def test_the_head_has_its_resource_and_workers_have_the_users_priority(cluster):
 def test_no_other_module_touches_rays_private_names_or_mocks():
     files = Path(ml4ray.__file__).parent.rglob("*.py")
     pattern = r"\bray\._|__internal_|unittest"
-    assert [file.name for file in files if re.search(pattern, file.read_text())] == [
-        "ray_internals.py"
-    ]
+    users = [file for file in files if re.search(pattern, file.read_text())]
+    assert users == [Path(ray_internals.__file__)]

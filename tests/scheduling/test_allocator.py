@@ -22,15 +22,17 @@ def simulate(work, cpus, max_cpus=None, deadline=math.inf, forget_at=None):
 
     def declare(name):
         waiting = tuple(cores for _, cores in queues[name])
-        allocator.declare(name, Demand("", taken[name], returned[name], waiting, used[name], 1))
+        allocator.declare(
+            name, Demand("", taken[name], returned[name], waiting, used=used[name], typical=1)
+        )
 
-    def new_ledger():
+    def new_allocator():
         return CoreAllocator(lambda: now, deadline, max_cpus)
 
-    allocator = new_ledger()
+    allocator = new_allocator()
     for step in itertools.count():
         if step in (0, forget_at):
-            allocator = new_ledger()
+            allocator = new_allocator()
             for name in work:
                 allocator.declare(name, Demand("", taken[name], returned[name]))
             allocator.resize(cpus)
@@ -56,7 +58,7 @@ def in_use(ran, moment):
 
 
 @given(studies, st.integers(2, 8), st.integers(2, 6), st.integers(1, 20))
-def test_all_fits_run_within_the_cap_even_if_the_ledger_is_replaced(work, cpus, cap, forget_at):
+def test_all_fits_run_within_the_cap_even_if_the_allocator_is_replaced(work, cpus, cap, forget_at):
     ran = simulate(work, cpus, cap, forget_at=forget_at)
     assert len(ran) == sum(map(len, work.values()))
     assert all(in_use(ran, start) <= cap for _, start, _, _ in ran)
