@@ -23,12 +23,12 @@ def installed(commit):
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         for data in common.SOURCE[1:]:
             (folder / data).rename(folder / "ml4ray" / data)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
     return folder
 
 
 def default_run(entry, source):
     train, test = datasets.files(entry)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", source / "ml4ray"], check=True)
     settings = [word for setting in common.settings_for(entry) for word in ("--set", setting)]
     with TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "ml4ray", "fit", train, "--label", entry.target]

@@ -98,6 +98,8 @@ def refit(
     values["engine"]["standardise_label"] = run.settings["engine"].get("standardise_label", False)
     # A column must not turn from codes into numbers because this month's all look like numbers.
     kinds = {column["name"]: column["kind"] for column in run.record["schema"]["columns"]}
+    if run.label in run.config.data.categorical:
+        kinds[run.label] = "category"
     values["data"]["categorical"] = [name for name, kind in kinds.items() if kind == "category"]
     config = Ml4Config.from_dict(with_settings(values, settings or []))
     if run.record["custom_metric"] and config.eval_metric == run.config.eval_metric:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ml4ray.automl.problem import Problem
 from ml4ray.config.section import Section
 from ml4ray.config.specs import Spec
-from ml4ray.host.versions import scoring_versions
+from ml4ray.host.versions import scoring_libraries, scoring_versions
 from ml4ray.internals.autogluon import function_of
 from ml4ray.runs.fingerprint import Fingerprint, digest, digest_arrays
 
@@ -25,14 +25,7 @@ _DESCRIPTIVE_FIELDS = {
     *("name", "title", "summary", "requires", "extra"),
     *("tasks", "monotone", "weights", "cuda", "reads_coefficients"),
 }
-_SHARED_LIBRARIES = ("autogluon.tabular", "scikit-learn", "optuna")
-_OWN_LIBRARY = {
-    "GBM": "lightgbm",
-    "XGB": "xgboost",
-    "CAT": "catboost",
-    "ebm": "interpret-core",
-    "rulefit": "imodels",
-}
+_SHARED_MODULES = ("autogluon.tabular", "sklearn", "optuna")
 
 
 class _Setting(NamedTuple):
@@ -118,5 +111,4 @@ def _space(spec: Spec) -> Iterator[_Setting]:
 
 
 def _libraries(specs: Iterable[Spec]) -> frozenset[str]:
-    own = (_OWN_LIBRARY.get(spec.name.partition(":")[0]) for spec in specs)
-    return frozenset([*_SHARED_LIBRARIES, *filter(None, own)])
+    return scoring_libraries({*_SHARED_MODULES, *(spec.requires for spec in specs)})

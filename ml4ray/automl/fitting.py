@@ -1,6 +1,7 @@
 """The stages on the head: fit the winners, score them on the holdout, then refit."""
 
 import math
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from ml4ray.automl.preparing import Generated
 from ml4ray.automl.problem import Problem
+from ml4ray.config.specs import Spec
 from ml4ray.ensemble import evaluation
 from ml4ray.ensemble.diagnostics import feature_importance
 from ml4ray.ensemble.final_fit import FinalFit, failures
@@ -147,8 +149,8 @@ def _rows_for_cut(
     cost = (CUT_FOLDS + 2) * sum(map(inside.fit_seconds, inside.members()))
     if inside.bag_folds or np.bincount(scored.rows.y).min() >= CUT_ROWS or cost > seconds:
         return scored
-    used = set(map(_title, inside.members()))
-    members = [(spec, winners[spec.name].params) for spec in problem.specs if spec.title in used]
+    used = (spec for spec in problem.specs if _is_among(spec, inside.members()))
+    members = [(spec, winners[spec.name].params) for spec in used]
     with Scratch() as folder:
         bag = final.fit(members, EnsemblePlan(CUT_FOLDS, 0, False), None, folder / "predictor")
         bagged = evaluation.validated(bag, dataset, problem.metric)[bag.model_best]
@@ -157,9 +159,9 @@ def _rows_for_cut(
     return replace(bagged, output=np.quantile(scored.output, ranks, method="inverted_cdf"))
 
 
-def _title(model: str) -> str:
-    """Return the title of the spec behind one of AutoGluon's model names."""
-    return model.split("_")[0].split("/")[0]
+def _is_among(spec: Spec, models: list[str]) -> bool:
+    """Whether a spec made one of these models, whose names AutoGluon builds from its title."""
+    return any(re.match(f"{re.escape(spec.title)}($|[_/])", model) for model in models)
 
 
 def _fit(
@@ -178,7 +180,7 @@ def _fit(
         plan = wanted.within(seconds, one_of_each, final.cores, must_bag=must_bag)
         reserve = plan.refit_seconds(one_of_each, final.cores)
         seconds -= max(reserve, 0 if all(costs) else plan.refit * UNTIMED_REFIT_SHARE * seconds)
-        if cuts := plan.cuts_from(wanted):
+        if cuts := plan.given_up(wanted):
             journal.warn(f"The time limit left no room for {' or '.join(cuts)}.")
     # The best come first, as AutoGluon skips the last when time runs out.
     scores = {name: -math.inf if w.value is None else w.value for name, w in winners.items()}
@@ -189,7 +191,6 @@ def _fit(
     failed, names = failures(predictor), predictor.model_names()
     for name, reason in failed.items():
         journal.warn(f"{name} is left out: {reason}.")
-    tried = set(map(_title, (*names, *failed)))
-    if skipped := [spec.title for spec in ranked if spec.title not in tried]:
+    if skipped := [spec.title for spec in ranked if not _is_among(spec, [*names, *failed])]:
         journal.warn(f"The time limit left no room for {' or '.join(skipped)}.")
     return predictor

@@ -48,7 +48,7 @@ def generate_features(problem: Problem) -> Generated:
     dataset, plan, objective = problem.dataset, problem.folds, problem.objective
     linear = all(getattr(spec.model_class(), "linear", False) for spec in problem.specs)
     readable = any(spec.glass_box for spec in problem.specs)
-    features = TableFeatures(dataset.schema, readable=readable, rounds=not linear)
+    features = TableFeatures(dataset.schema, readable=readable, linear=linear)
     order, folds = arrange(plan.tuning, plan.search + problem.recheck_folds)
     rows = dataset.rows.take(order)
     rows = replace(rows, X=features.fit_transform(rows.X))

@@ -102,7 +102,7 @@ class Problem:
         return "gaussian" if self.dataset.target.classes else distribution(self.dataset.rows.y)
 
     @property
-    def refusal(self) -> str | None:
+    def skip_reason(self) -> str | None:
         """Why ml4ray's search, if it was asked for, cannot run."""
         if self.config.hpo.provider != "ml4_optuna":
             return None
@@ -115,7 +115,7 @@ class Problem:
     @property
     def searched(self) -> list[Spec]:
         """The specs that get a study."""
-        runs = self.config.hpo.provider == "ml4_optuna" and not self.refusal
+        runs = self.config.hpo.provider == "ml4_optuna" and not self.skip_reason
         return [spec for spec in self.specs if runs and spec.has_space]
 
     def plans(self) -> list[RosterPlan]:
@@ -157,8 +157,8 @@ class Problem:
     def warnings(self) -> list[str]:
         """Return what is doubtful about the table or the request."""
         warnings = list(self.dataset.warnings)
-        if self.refusal:
-            warnings.append(f"The search was skipped, and the defaults are used: {self.refusal}.")
+        if reason := self.skip_reason:
+            warnings.append(f"The search was skipped, and the defaults are used: {reason}.")
         if self.metric.name in RANKING and any(spec.reads_coefficients for spec in self.searched):
             warnings.append(
                 f"{self.metric.name} only ranks, so it cannot see the search shrink every "

@@ -38,7 +38,7 @@ def publish(
             write_report_csv(table, bundle / name)
         hpo, results = problem.config.hpo, journal.results
         search = search_report(problem.specs, hpo, searched.outcomes, results)
-        search |= {"refusal": problem.refusal, "elapsed_seconds": searched.seconds}
+        search |= {"refusal": problem.skip_reason, "elapsed_seconds": searched.seconds}
         composition = diagnostics.composition(predictor) | {"search": search}
         Store(bundle).write_json("ensemble_composition.json", composition)
         PredictorInternals(predictor).drop_training_rows()

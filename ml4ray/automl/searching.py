@@ -39,7 +39,7 @@ def search(
     if not problem.searched:
         by_autogluon = problem.config.hpo.provider == "autogluon"
         reason = "delegated_to_autogluon" if by_autogluon else "disabled_by_config"
-        journal.skip(STAGE, problem.refusal or reason)
+        journal.skip(STAGE, problem.skip_reason or reason)
         return Searched({})
     config, file = problem.config, f"{journal.folder.log_folder}/outcome.json"
     saved = journal.folder.store.read_json(file)

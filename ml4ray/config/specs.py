@@ -69,25 +69,28 @@ class Screening(Section):
 
 
 class Spec(Section):
-    """A model of the roster, with its search space: one file of spaces/."""
+    """A model of the roster, with its search space: one file of spaces/.
+
+    The files that it lists under `extends` are read first, and its own keys laid over them.
+    """
 
     name: str
     title: str  # the model's name on the leaderboard
     summary: str
     model: str  # module:class
     requires: str | None = None  # a module that must be importable
-    extra: str | None = None  # the extra of ml4ray that brings it
+    extra: str | None = None  # the extra of ml4ray that brings it; such a spec is not searched
     tasks: list[Task] = ["binary", "multiclass", "regression"]
-    monotone: bool = False
-    weights: bool = True
-    cuda: bool = False
-    glass_box: bool = False
-    reads_coefficients: bool = False
-    trial_multiplier: float = 1
+    monotone: bool = False  # whether it honours roster.monotone_constraints
+    weights: bool = True  # whether it takes row weights
+    cuda: bool = False  # whether its final fit can use a GPU
+    glass_box: bool = False  # whether people read the model, so that levels keep their names
+    reads_coefficients: bool = False  # whether the size of its coefficients matters
+    trial_multiplier: float = 1  # of hpo.num_trials
     fixed: dict[str, Parameter] = {}  # set in every fit, tuned or not
     parameters: dict[str, Parameter] = {}
     screening: Screening | None = None
-    warm_starts: list[dict[str, Any]] = []
+    warm_starts: list[dict[str, Any]] = []  # the draws of the first trials
 
     @field_validator("fixed")
     @classmethod

@@ -47,8 +47,8 @@ class Dataset:
     rows: Rows
     target: Target
     schema: Schema
-    groups: np.ndarray | None  # each row's, numbered
-    times: np.ndarray | None  # each row's, ranked
+    groups: np.ndarray | None  # a group number per row
+    times: np.ndarray | None  # the rank of each row's time
     notes: list[str]  # what was inferred, retyped or dropped
     warnings: list[str]
 
@@ -125,7 +125,7 @@ def load_test(
 def _named_columns(
     label: str, config: Ml4Config
 ) -> tuple[set[str], dict[str, Sequence[str | None]]]:
-    """Return the columns that are not features, and by setting all that the config names."""
+    """Return the columns that are not features, and the columns that each setting names."""
     weight = config.engine.sample_weight
     named: dict[str, Sequence[str | None]] = {
         "split.group_column": [config.split.group_column],

@@ -96,7 +96,7 @@ class StudyGroup:
                 cpus, looked = cluster_capacity().cpus, time.monotonic()
                 had_cpus = looked if cpus else had_cpus
                 self._check_patience(looked - had_cpus)
-            wind_down = sum(monitor.tick(cpus) for monitor in monitors) > 0
+            wind_down = True in [monitor.tick(cpus) for monitor in monitors]
             for name in self._factories.keys() - outcomes.keys() - set(self._polls.values()):
                 self._polls[self._actors[name].poll.remote(self._actors[None], wind_down)] = name
             calls = [*self._liveness_calls, *self._polls]

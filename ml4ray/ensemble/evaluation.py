@@ -16,11 +16,11 @@ from ml4ray.data.target import Target
 from ml4ray.errors import InputError
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.scoring import calibration
-from ml4ray.scoring.constants import best_constant, predicting
+from ml4ray.scoring.best_constant import best_constant, predicting
 from ml4ray.scoring.metrics import Metric
 from ml4ray.scoring.scored import Scored
 from ml4ray.splits.plan import FoldPlan
-from ml4ray.splits.policy import dealt
+from ml4ray.splits.policy import stratified_parts
 
 GATE_PARTS = 10
 LATENCY_BATCH = 10_000
@@ -41,13 +41,19 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         kind = "out-of-fold, optimistic" if self.out_of_fold else "holdout"
-        return _beside(self.scored, self.constant) | {"kind": kind, "backtests": self.backtests}
+        return _summary_with_constant(self.scored, self.constant) | {
+            "kind": kind,
+            "backtests": self.backtests,
+        }
 
     @property
     def beats_constant(self) -> bool:
         """Whether it does so by more than a standard error. An undefined score proves nothing."""
         scored, constant = self.scored, predicting(self.constant, self.scored)
-        gains = [scored.score(at) - constant.score(at) for at in dealt(scored.rows.y, GATE_PARTS)]
+        gains = [
+            scored.score(at) - constant.score(at)
+            for at in stratified_parts(scored.rows.y, GATE_PARTS)
+        ]
         noise = np.nan_to_num(np.nanstd(gains, ddof=1)) / math.sqrt(GATE_PARTS)
         return not scored.score() - constant.score() <= noise
 
@@ -131,7 +137,7 @@ def score_test(
     cut = target.task == "binary" and metric.scorer.needs_pred
     decisions = output > predictor.decision_threshold if cut else None
     constant = best_constant(dataset.rows, target, metric)
-    return _beside(Scored(rows, output, target, metric, decisions), constant)
+    return _summary_with_constant(Scored(rows, output, target, metric, decisions), constant)
 
 
 def _scored(
@@ -141,7 +147,7 @@ def _scored(
     return {name: Scored(rows, output, dataset.target, metric) for name, output in outputs.items()}
 
 
-def _beside(scored: Scored, constant: np.ndarray) -> dict[str, Any]:
+def _summary_with_constant(scored: Scored, constant: np.ndarray) -> dict[str, Any]:
     value = scored.metric.sign * predicting(constant, scored).score()
     return scored.summary() | {"constant": None if math.isnan(value) else value}
 

@@ -40,7 +40,7 @@ class EnsemblePlan:
                 return step
         return replace(steps[-1], refit=False)
 
-    def cuts_from(self, wanted: "EnsemblePlan") -> list[str]:
+    def given_up(self, wanted: "EnsemblePlan") -> list[str]:
         """Name what this plan has given up of the `wanted` one."""
         cuts = ["stacking"] if self.stack_levels < wanted.stack_levels else []
         if (dropped := wanted.bag_folds - self.bag_folds) > 0:

@@ -72,7 +72,7 @@ class Job:
         freeze = partial(splitters.folds_of, estimator, sample.X, sample.y, for_splitter)
 
         outer = [] if search.outer_cv is None else freeze(search.outer_cv)
-        if outer or not splitters.yields_to_validation(search.cv):
+        if outer or not splitters.replaced_by_validation(search.cv):
             validation = None
         if validation and not validation.score_params and sample.score_params:
             log("validation_data has no weights, so candidates are scored without any.")

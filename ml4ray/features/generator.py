@@ -31,9 +31,9 @@ class TableFeatures(AbstractFeatureGenerator):
     grows with the square of the number of columns, get only the categories and the text.
     """
 
-    def __init__(self, schema: Schema, *, readable: bool, rounds: bool = True) -> None:
+    def __init__(self, schema: Schema, *, readable: bool, linear: bool = False) -> None:
         super().__init__(verbosity=0)
-        self._rounds = rounds
+        self._linear = linear  # whether only linear models get the features
         self.schema = schema
         self.units: dict[str, FeatureUnit] = {}  # of each numeric feature
         self._words: WordFeatures | None = WordFeatures(readable=readable)
@@ -43,7 +43,7 @@ class TableFeatures(AbstractFeatureGenerator):
         """Learn the features from typed rows. Those that repeat another are left out."""
         used, seen, numbers = set(), set(), []
         for source, name, values in _numbers(X):
-            unit = replace(FeatureUnit.of(values), rounds=self._rounds)
+            unit = replace(FeatureUnit.of(values), single_precision=not self._linear)
             numbers.append(standard := unit.standardise(values))
             digest = hashlib.sha1(rounded(standard).data, usedforsecurity=False).digest()
             if digest in seen or (name != source and _is_constant(standard)):

@@ -41,7 +41,7 @@ class FeatureUnit(Unit):
     """A feature's unit. One that was never missing in training has a `filler` for its gaps."""
 
     filler: float = np.nan
-    rounds: bool = True  # trees need it, and it would only cost a linear model precision
+    single_precision: bool = True  # trees need it, and it would only harm a linear model
 
     @classmethod
     def of(cls, values: np.ndarray) -> "FeatureUnit":
@@ -65,7 +65,7 @@ class FeatureUnit(Unit):
         with np.errstate(over="ignore"):
             standard = super().standardise(values).clip(-LARGEST, LARGEST)
         standard[np.isnan(standard)] = self.filler
-        return rounded(standard) if self.rounds else standard
+        return rounded(standard) if self.single_precision else standard
 
 
 def rounded(standard: np.ndarray) -> np.ndarray:

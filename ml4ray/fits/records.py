@@ -10,7 +10,7 @@ from ml4ray.fits.limits import FitLimits, Screen
 # cut: ended by the clock or a cancel, so it says nothing about the parameters.
 Status = Literal["ok", "stopped", "pruned", "failed", "cut"]
 # trial: drawn by the sampler. recheck: a good screen, repeated on more rows.
-# confirm: the best screen, fitted in full. baseline: the library's defaults.
+# confirm: the finalist, fitted in full. baseline: the library's defaults.
 Stage = Literal["trial", "recheck", "confirm", "baseline"]
 
 

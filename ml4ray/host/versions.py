@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -55,6 +55,6 @@ def scoring_versions(libraries: Iterable[str]) -> dict[str, str]:
     }
 
 
-def imported_libraries() -> frozenset[str]:
-    """Return the scoring libraries that this process has imported, as any estimator's must be."""
-    return frozenset(name for name, (module, _) in _SCORING.items() if module in sys.modules)
+def scoring_libraries(modules: Container[str | None] = sys.modules) -> frozenset[str]:
+    """Return the scoring libraries of these modules: by default, of all that are imported."""
+    return frozenset(name for name, (module, _) in _SCORING.items() if module in modules)

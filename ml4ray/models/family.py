@@ -35,7 +35,7 @@ class TrialContext:
 
 
 class Family(AbstractModel):
-    """The base of every roster model. List it before AutoGluon's class among the bases."""
+    """The base of every model that can be searched. Among the bases, it precedes AutoGluon's."""
 
     # Whether a fit ends itself at its time limit and says so. Other trials are killed instead.
     stops_on_time: ClassVar[bool] = False
@@ -49,7 +49,7 @@ class Family(AbstractModel):
     stopper: Stopper | None = None
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
-        """In a trial, run `build` once per fold, and repeat what it did to the model after that."""
+        """Run `build` once per fold. Later trials get its value, and the attributes that it set."""
         if self.trial is None:
             return build()
         shaping = [p for p in self.params.items() if p[0].startswith(self.shapes_preprocessing)]
@@ -106,7 +106,7 @@ class Family(AbstractModel):
         return [directions.get(column, 0) for column in columns] if directions else []
 
     def prediction_threads(self, all_cores: int) -> int:
-        """Return a trial's threads, or else the library's own code for all cores."""
+        """Return a trial's threads, or else `all_cores`, the library's value for every core."""
         return self.trial.threads if self.trial else all_cores
 
     def start_stopper(self, rows: int, time_limit: float | None, min_delta: float = 0) -> Stopper:

@@ -18,7 +18,7 @@ from ml4ray.fits.records import Detail, FitRequest, Score, Status
 from ml4ray.models.family import Family, TrialContext
 from ml4ray.scoring.objective import Objective
 from ml4ray.scoring.scored import Scored
-from ml4ray.splits.policy import Fold, dealt
+from ml4ray.splits.policy import Fold, stratified_parts
 
 CACHED_CELLS = 200_000_000  # of the prepared folds that one worker keeps
 SCREEN_VAL_ROWS = 20_000
@@ -132,7 +132,10 @@ class FoldFitter:
 
     def _holdout_scores(self, scored: Scored) -> list[float | None]:
         classes = scored.rows.y if self.target.classes else np.zeros(len(scored.rows))
-        scores = map(scored.score, (*dealt(classes, 1), *dealt(classes, HOLDOUT_BLOCKS)))
+        scores = map(
+            scored.score,
+            (*stratified_parts(classes, 1), *stratified_parts(classes, HOLDOUT_BLOCKS)),
+        )
         return [score if math.isfinite(score) else None for score in scores]
 
 

@@ -20,7 +20,7 @@ HALTED: ContextVar[Callable[[], bool]] = ContextVar("halted", default=lambda: Fa
 
 @contextmanager
 def halting_after(seconds: float) -> Iterator[None]:
-    """Stop the fits in this block from adding rounds, `seconds` after the first one's first."""
+    """Stop this block's fits from adding rounds, `seconds` after the first fit's first round."""
     outer, deadline = HALTED.get(), cache(lambda: time.monotonic() + seconds)
     token = HALTED.set(lambda: outer() or time.monotonic() > deadline())
     try:

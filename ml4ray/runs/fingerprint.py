@@ -1,4 +1,4 @@
-"""What a run asks, in a form that tells whether a later command asks the same."""
+"""The inputs of a search that must match for a later command to continue it."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ml4ray.host.versions import imported_libraries, scoring_versions
+from ml4ray.host.versions import scoring_libraries, scoring_versions
 
 # Raise this with any change that makes a search draw other trials or score them otherwise.
 SEARCH_VERSION = 2
@@ -42,7 +42,7 @@ class Fingerprint:
     growing: dict[str, float | None]  # may grow; None is no limit
     # The keys of `fixed` that are at their defaults. A release that lacks such a key asks the same.
     at_default: frozenset[str] = frozenset()
-    libraries: frozenset[str] = field(default_factory=imported_libraries)  # that score the trials
+    libraries: frozenset[str] = field(default_factory=scoring_libraries)  # that score the trials
 
     def to_dict(self) -> dict[str, Any]:
         """Return the plain values that question.json keeps."""

@@ -11,7 +11,7 @@ from ml4ray.data.dataset import Rows
 from ml4ray.scoring.metrics import log_loss
 from ml4ray.scoring.scored import Scored
 from ml4ray.scoring.thresholds import DEFAULT_CUT, best_cut, cross_fitted_flags
-from ml4ray.splits.policy import dealt
+from ml4ray.splits.policy import stratified_parts
 
 PARTS = 5
 MIN_ROWS = 100
@@ -44,9 +44,11 @@ def calibrate(rows: Rows, proba: np.ndarray) -> tuple[float | None, np.ndarray]:
         return None, proba
     crossed, everything = np.empty(proba.shape), np.arange(len(rows))
     stride = 1 + len(rows) // MAX_ROWS
-    for part in dealt(rows.y, PARTS):
+    for part in stratified_parts(rows.y, PARTS):
         crossed[part] = scale(proba[part], fit(np.delete(everything, part)[::stride]))
-    gains = [loss(at, proba[at]) - loss(at, crossed[at]) for at in dealt(rows.y, 4 * PARTS)]
+    gains = [
+        loss(at, proba[at]) - loss(at, crossed[at]) for at in stratified_parts(rows.y, 4 * PARTS)
+    ]
     helps = np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
     return (fit(everything[::stride]), crossed) if helps else (None, proba)
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, get_args
 
 import cloudpickle
 import numpy as np
@@ -156,7 +156,7 @@ def _named(name: str, task: Task) -> Scorer:
         options |= {"average": fbeta[2]} if fbeta[2] else {}
         function = metrics.fbeta_score if fbeta[2] else f_beta
         return make_scorer(name, function, needs_class=True, metric_kwargs=options)
-    if any(name in others for others in METRICS.values()):
+    if any(name in _known(other) for other in get_args(Task)):
         raise InputError(f"The metric {name!r} cannot score a {task} problem.")
     raise unknown(f"{task} metric", name, known)
 

@@ -11,11 +11,12 @@ from ml4ray.config.specs import Spec
 from ml4ray.features.units import SAME, Unit, rounded
 from ml4ray.scoring.metrics import LOG_LOSS, Metric
 
-# These rank models alike in any units. The second kind measures errors against zero.
+# These rank models alike in any units.
 _UNIT_FREE = (
     *("root_mean_squared_error", "mean_squared_error", "mean_absolute_error"),
     *("median_absolute_error", "r2", "pearsonr", "spearmanr"),
 )
+# These do so on any scale, as long as zero stays where it is.
 _RELATIVE = ("mean_absolute_percentage_error", "symmetric_mean_absolute_percentage_error")
 _LOSS_PARAMETERS = frozenset({"objective", "loss_function", "criterion"})
 # In standard deviations of the label. Further out, its zero is taken to mean nothing.
@@ -52,7 +53,7 @@ class Objective:
 
     @cached_property
     def smooth_metric(self) -> Metric:
-        """The metric, or log loss in place of one of labels, which is flat at any one cut."""
+        """The metric or, if that scores labels, log loss, which small changes do move."""
         return Metric(LOG_LOSS, 0) if self.metric.tunes_cut else self.metric
 
     @cached_property

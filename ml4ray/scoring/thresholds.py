@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ml4ray.splits.policy import dealt
+from ml4ray.splits.policy import stratified_parts
 
 DEFAULT_CUT = 0.5
 PARTS = 4
@@ -41,7 +41,7 @@ def cross_fitted_flags(
     `score` takes some row positions and a mask of those flagged. Higher is better.
     """
     everything, flags = np.arange(len(proba)), np.empty(len(proba), dtype=bool)
-    for part in dealt(positive ^ (positive.mean() > 0.5), min(PARTS, len(proba))):
+    for part in stratified_parts(positive ^ (positive.mean() > 0.5), min(PARTS, len(proba))):
         rest = np.delete(everything, part)
         cut = best_cut(positive[rest], proba[rest], partial(score, rest), QUICK_TRIES)
         flags[part] = proba[part] > cut

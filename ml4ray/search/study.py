@@ -22,9 +22,9 @@ class Trial:
     stage: Stage = "trial"
     limits: Sequence[FitLimits] = ()  # per fold
     folds: Sequence[int] = ()  # the study's, unless given
-    # Given the first folds' scores, says whether to skip the rest. None waits for rivals.
+    # Given the first folds' scores, says whether to skip the rest. None waits for other trials.
     prune: Callable[[Sequence[float]], bool | None] | None = None
-    sure_folds: int = 1  # the folds that `prune` cannot save
+    sure_folds: int = 1  # the folds that always run before pruning
     results: list[FitResult] = field(default_factory=list)  # in fold order, up to the verdict
     state: State | None = None
 

@@ -15,7 +15,7 @@ from ml4ray.splits.policy import SplitPolicy
 
 # Equal rows are copies if independent columns would give this share of them, or less.
 BY_CHANCE = 0.05
-# Copies have one label. Sets of equal rows may disagree this often, against shuffled labels.
+# Copies have one label: at most this share of the disagreement that shuffled labels would give.
 DISAGREEMENT = 0.25
 # With more rows than this for each distinct one, a table repeats a small population.
 MOST_COPIES = 10

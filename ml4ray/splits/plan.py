@@ -22,7 +22,7 @@ class FoldPlan:
     policy: SplitPolicy
     tuning: np.ndarray  # all rows but the holdout
     holdout: np.ndarray
-    search: list[Fold]  # that score the trials
+    search: list[Fold]  # the folds on which trials are scored
     notes: list[str]
 
     @classmethod
@@ -31,7 +31,7 @@ class FoldPlan:
         rows, notes = dataset.rows, list[str]()
         classes = rows.y if dataset.target.classes else None
         policy = SplitPolicy(config.execution.seed, classes, dataset.groups, dataset.times)
-        # With a time column, copies share their time, and so their side.
+        # Copies have equal times, so a split by time keeps them together anyway.
         if dataset.times is None and config.split.copies_together:
             policy = with_copies(policy, rows.X, rows.y, notes)
         tuning, holdout = _reserve_holdout(policy, dataset.target, rows.y, config)
@@ -43,7 +43,7 @@ class FoldPlan:
 
     @cached_property
     def recheck(self) -> list[Fold]:
-        """Folds that validate on the rows which a single search fold does not."""
+        """More folds, which validate on other rows. There are none if the search has several."""
         if len(self.search) != 1:
             return []
         folds = self.bag(RECHECK_FOLDS)
@@ -67,7 +67,7 @@ def _reserve_holdout(
         scarce = np.bincount(y[tuning], minlength=len(target.classes)) < 2
         stranded = holdout[scarce[y[holdout]]]
         if len(stranded) and policy.name != "temporal":
-            stranded = policy.with_relatives(stranded, holdout)
+            stranded = policy.with_same_group(stranded, holdout)
             tuning, holdout = np.union1d(tuning, stranded), np.setdiff1d(holdout, stranded)
         elif len(stranded):
             late = [label for label, few in zip(target.classes, scarce, strict=True) if few]

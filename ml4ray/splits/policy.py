@@ -41,7 +41,7 @@ class SplitPolicy:
     def carve(self, rows: np.ndarray, fraction: float) -> Fold:
         """Set about `fraction` of the rows aside. A side is empty if they cannot be split."""
         if self.times is not None:
-            aside = self.times[rows] >= self._cuts(rows, [1 - fraction])[0]
+            aside = self.times[rows] >= self._boundaries(rows, [1 - fraction])[0]
         else:
             rank = self._ranks(rows)
             step = max(fraction, 1 / (rank.max() + 1))
@@ -57,7 +57,7 @@ class SplitPolicy:
         if count == 1:
             found = [self.carve(rows, min(SLICE_FRACTION, MAX_SLICE_ROWS / len(rows)))]
         elif self.times is not None:
-            cuts = np.unique(self._cuts(rows, 0.5 + np.arange(count) / count / 2))
+            cuts = np.unique(self._boundaries(rows, 0.5 + np.arange(count) / count / 2))
             block = np.searchsorted(cuts, self.times[rows], side="right")
             found = [Fold(rows[block <= i], rows[block == i + 1]) for i in range(len(cuts))]
         else:
@@ -75,7 +75,7 @@ class SplitPolicy:
             return all(len(side) and np.ptp(self.classes[side]) for side in fold)
         return all(len(side) for side in fold)
 
-    def with_relatives(self, rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+    def with_same_group(self, rows: np.ndarray, among: np.ndarray) -> np.ndarray:
         """Return the rows of `among` that must stay on the same side as `rows`."""
         groups = self.groups
         return rows if groups is None else among[np.isin(groups[among], groups[rows])]
@@ -84,7 +84,7 @@ class SplitPolicy:
     def _binary(self) -> bool:
         return self.classes is not None and self.classes.max() == 1
 
-    def _cuts(self, rows: np.ndarray, quantiles: np.ndarray | list[float]) -> np.ndarray:
+    def _boundaries(self, rows: np.ndarray, quantiles: np.ndarray | list[float]) -> np.ndarray:
         """Return the first time of the later side, for each quantile."""
         assert self.times is not None
         times = self.times[rows]
@@ -109,7 +109,7 @@ class SplitPolicy:
         return rank[unit]
 
 
-def dealt(classes: np.ndarray, count: int) -> list[np.ndarray]:
+def stratified_parts(classes: np.ndarray, count: int) -> list[np.ndarray]:
     """Deal the rows' positions into parts that each have their share of every class."""
     by_class = np.argsort(classes, kind="stable")
     return [by_class[start::count] for start in range(count)]

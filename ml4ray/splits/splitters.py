@@ -77,7 +77,7 @@ def class_codes(estimator: Any, y: Any) -> np.ndarray | None:
     return np.unique(np.ravel(y), return_inverse=True)[1]
 
 
-def yields_to_validation(cv: Any) -> bool:
+def replaced_by_validation(cv: Any) -> bool:
     """Whether a given validation set scores the candidates in place of these folds."""
     if isinstance(cv, ForwardSplit | model_selection.TimeSeriesSplit):
         return not (cv.gap or cv.max_train_size or cv.test_size)

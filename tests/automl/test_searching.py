@@ -64,7 +64,7 @@ def test_events_give_every_stage_and_trial(tuned):
 
 def test_the_search_is_exported_as_ray_metrics(tuned, cluster):
     url = f"http://127.0.0.1:{cluster.head_node.metrics_export_port}/metrics"
-    board = json.loads((Path(__file__).parents[1] / "cluster/grafana-dashboard.json").read_text())
+    board = json.loads((Path(__file__).parents[2] / "cluster/grafana-dashboard.json").read_text())
     names = [
         f"ray_ml4ray_{name}"
         for name in (

@@ -17,6 +17,7 @@ from ml4ray import InputError, fit_pipeline
 from ml4ray.config.schema import Data
 from ml4ray.data.dataset import load_dataset, load_test
 from ml4ray.data.target import implied_task
+from ml4ray.pipeline import refit
 
 FEATURES = toys.table(rows=150).drop(columns="y")
 CODES = [f"{n:03d}" for n in range(25)]
@@ -160,3 +161,9 @@ def test_a_declared_problem_type_that_the_labels_allow_is_fitted(labels, task):
     predicted = run.predict(table)
     assert run.problem_type == task
     assert ((predicted.round() if task == "regression" else predicted) == y).mean() > 0.9
+
+
+def test_a_refit_keeps_a_class_that_looks_like_a_missing_value(csv):
+    file = csv(FEATURES.assign(y=np.where(FEATURES["a"] > 0, "NA", "EU")))
+    run = fit_pipeline(file, "y", toys.config("untuned_single", "data.categorical=[y]"))
+    assert sorted(refit(run, file).classes) == ["EU", "NA"]

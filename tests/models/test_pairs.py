@@ -90,5 +90,5 @@ def test_trials_that_share_a_cache_score_what_their_saved_models_do(prepared, tm
     "constraint", [{"ag.monotone": {"other0": 1}}, {"monotone_constraints": [1] + [0] * 12}]
 )
 def test_a_constrained_model_takes_no_pairs(prepared, constraint):
-    model, _ = prepared[1].evaluator.fit(trial({"column_pairs": 16} | constraint))
+    model, _ = prepared[1].fitter.fit(trial({"column_pairs": 16} | constraint))
     assert model.model.num_feature() == 13

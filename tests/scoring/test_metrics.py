@@ -53,6 +53,7 @@ def test_a_users_loss_is_minimised():
     [
         ("roc_aucc", {}, "Did you mean 'roc_auc'"),
         ("f1", {"task": "regression"}, "cannot score a regression"),
+        ("gini", {"task": "regression"}, "cannot score a regression"),
         ("nowhere:f", {}, "Cannot import"),
         (cost, {"weighted": True}, "takes no sample_weight"),
         (lambda y, p: 1.0, {}, "alike"),
