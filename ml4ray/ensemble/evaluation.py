@@ -41,19 +41,15 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         kind = "out-of-fold, optimistic" if self.out_of_fold else "holdout"
-        return _summary_with_constant(self.scored, self.constant) | {
-            "kind": kind,
-            "backtests": self.backtests,
-        }
+        summary = _summary_with_constant(self.scored, self.constant)
+        return summary | {"kind": kind, "backtests": self.backtests}
 
     @property
     def beats_constant(self) -> bool:
         """Whether it does so by more than a standard error. An undefined score proves nothing."""
         scored, constant = self.scored, predicting(self.constant, self.scored)
-        gains = [
-            scored.score(at) - constant.score(at)
-            for at in stratified_parts(scored.rows.y, GATE_PARTS)
-        ]
+        parts = stratified_parts(scored.rows.y, GATE_PARTS)
+        gains = [scored.score(at) - constant.score(at) for at in parts]
         noise = np.nan_to_num(np.nanstd(gains, ddof=1)) / math.sqrt(GATE_PARTS)
         return not scored.score() - constant.score() <= noise
 

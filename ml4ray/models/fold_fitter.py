@@ -132,10 +132,8 @@ class FoldFitter:
 
     def _holdout_scores(self, scored: Scored) -> list[float | None]:
         classes = scored.rows.y if self.target.classes else np.zeros(len(scored.rows))
-        scores = map(
-            scored.score,
-            (*stratified_parts(classes, 1), *stratified_parts(classes, HOLDOUT_BLOCKS)),
-        )
+        blocks = stratified_parts(classes, HOLDOUT_BLOCKS)
+        scores = map(scored.score, (*stratified_parts(classes, 1), *blocks))
         return [score if math.isfinite(score) else None for score in scores]
 
 

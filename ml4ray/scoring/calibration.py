@@ -46,9 +46,8 @@ def calibrate(rows: Rows, proba: np.ndarray) -> tuple[float | None, np.ndarray]:
     stride = 1 + len(rows) // MAX_ROWS
     for part in stratified_parts(rows.y, PARTS):
         crossed[part] = scale(proba[part], fit(np.delete(everything, part)[::stride]))
-    gains = [
-        loss(at, proba[at]) - loss(at, crossed[at]) for at in stratified_parts(rows.y, 4 * PARTS)
-    ]
+    parts = stratified_parts(rows.y, 4 * PARTS)
+    gains = [loss(at, proba[at]) - loss(at, crossed[at]) for at in parts]
     helps = np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
     return (fit(everything[::stride]), crossed) if helps else (None, proba)
 
