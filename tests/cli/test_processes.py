@@ -193,7 +193,7 @@ def test_the_embedded_ray_stays_on_loopback_asks_nobody_and_leaves_nothing(cance
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo_from_another_folder(route, cluster, tmp_path):
+def test_an_installed_copy_runs_from_another_folder(route, cluster, cancer, tmp_path):
     source, venv = tmp_path / "source", tmp_path / "venv"
     for name in ("ml4ray", "spaces", "configs"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -216,13 +216,12 @@ def test_an_installed_copy_runs_the_demo_from_another_folder(route, cluster, tmp
         check=True,
     )
     shutil.rmtree(source)
-    address = ["--address", cluster.address] * (route == "git")
-    demo = subprocess.run(
-        [venv / "bin/ml4ray", "demo", "--out", "run", *address],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert (demo.returncode, demo.stderr) == (0, "")
+    # The demo has a time limit, so only the other command is sure to run every study.
+    small = ["fit", cancer, "--label", "y", *SMALL, "--address", cluster.address]
+    command = [venv / "bin/ml4ray", *(["demo"] if route == "wheel" else small), "--out", "run"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
     run = load(tmp_path / "run")
-    assert run.held_out["value"] < 0.3 and all(f["trials_screened"] for f in run.search["families"])
+    assert run.held_out["value"] < 0.3
+    if route == "git":
+        assert [family["trials_screened"] for family in run.search["families"]] == [4, 4]

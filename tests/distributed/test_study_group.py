@@ -141,22 +141,22 @@ def test_a_lost_node_changes_nothing_and_one_that_joins_is_used(cluster):
 
 
 def test_with_no_workers_fits_are_demand_for_the_autoscaler_and_then_an_error(cluster):
-    demand = []
-
     class Watcher(Recorder):
         def tick(self, cpus):
             usage = ray._private.state.state._connect_and_get_accessor().get_all_resource_usage()
             load = ray._private.gcs_utils.ResourceUsageBatchData.FromString(usage)
             shapes = load.resource_load_by_shape.resource_demands
-            demand.append(sum(shape.shape.get("CPU", 0) for shape in shapes))
+            if sum(shape.shape.get("CPU", 0) for shape in shapes) >= 1:
+                raise Cancelled
 
     cluster.remove_node(cluster.worker)
     try:
+        with pytest.raises(Cancelled):
+            search(PLANS[:1], ToyEvaluator(), Watcher(), worker_wait=60)
         with pytest.raises(RunError, match="No node has offered Ray a CPU"):
-            search(PLANS[:1], ToyEvaluator(), Watcher(), worker_wait=4)
+            search(PLANS[:1], ToyEvaluator(), worker_wait=1)
     finally:
         cluster.worker = cluster.add_private_node(num_cpus=2)
-    assert max(demand) >= 1
 
 
 def test_a_fit_that_wants_more_than_any_node_has_is_given_what_there_is():
