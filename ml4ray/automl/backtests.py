@@ -97,10 +97,12 @@ class _Backtests:
 
     def best(self, end: int) -> frozenset[str]:
         """Start from dropping them all, then change each group for which the backtests argue."""
-        best = self.dropped(end)
-        for group, names in self._groups(end).items():
-            other = best.symmetric_difference(names)
-            if group != UNCOVERED and len(other) < self.rows.X.shape[1]:
+        best = first = self.dropped(end)
+        groups = self._groups(end)
+        # A trend may only show once the seasons are known, so it is judged first and last.
+        for group in (*groups, *groups.keys() & {TREND}):
+            other = best ^ {name for name in groups[group] if (name in best) == (name in first)}
+            if group != UNCOVERED and other != best and len(other) < self.rows.X.shape[1]:
                 gains = np.nan_to_num(self._scores(other, end)[1] - self._scores(best, end)[1])
                 needed = SEASON_GAIN if group.startswith(SEASON) else TREND_GAIN
                 steady = gains[gains > 0].sum() > -needed * gains[gains < 0].sum()

@@ -120,3 +120,9 @@ def test_a_shift_in_the_latest_period_is_learnt_and_not_corrected_twice(seed):
     ideal = max(f1_score(later["y"], truth > cut) for cut in np.arange(0.1, 0.3, 0.02))
     assert run.test["value"] > 0.9 * ideal
     assert run.record["decision_threshold"] == run.predictor.decision_threshold
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trend_beneath_a_stronger_season_is_kept(seed):
+    table = daily(1500, lambda days, rng: 2 * season(days, rng) + days / 900, seed, per_day=2)
+    assert not {"day", "month"} & set(choice_of(table).hidden_in_refit)
