@@ -70,7 +70,6 @@ ENTRIES = (
         time="time_hour",
         prepare=lambda df: df.assign(rain=(df["precip"] > 0).astype(int)),
     ),
-    # The backtests' settings were chosen without the tables from here on.
     Entry(
         "births",
         "mosaicData/Births",
@@ -79,6 +78,7 @@ ENTRIES = (
         credit="US National Center for Health Statistics",
         time="date",
     ),
+    # The backtests' rules were chosen without the tables from here on.
     Entry(
         "hotel",
         "modeldata/hotel_rates",
