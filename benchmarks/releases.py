@@ -44,6 +44,8 @@ def main(names=()):
     rows = [["Dataset", f"{RELEASE}, s", "Now, s", "Time", f"{RELEASE}'s loss", "Loss now"]]
     results, ratios = [], []
     for name in names or datasets.DATASETS:
+        if not (common.measuring or common.recorded(f"releases/{name}/now")):
+            continue
         run = partial(default_run, datasets.DATASETS[name])
         old = common.once(
             f"releases/{name}/{RELEASE}", lambda run=run: run(installed(COMMIT)), peer="ray"

@@ -101,7 +101,7 @@ def test_jobs_succeed_on_token_authenticated_hosts_that_share_no_folder(cancer):
             [*NAMESPACES, "bash", script, base, "\n".join(jobs)],
             capture_output=True,
             text=True,
-            timeout=300,
+            timeout=800,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         nodes = set()

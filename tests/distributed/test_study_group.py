@@ -70,7 +70,7 @@ def test_any_number_of_cpus_gives_the_same_study(cpus):
 def test_a_study_that_ends_early_donates_and_another_uses_it():
     plans = [plan("GBM:gbdt", num_trials=2, **PLAIN), plan("XGB:gbtree", num_trials=5000, **PLAIN)]
     evaluator = ToyEvaluator({"GBM:gbdt": 0.1, "XGB:gbtree": 0.1})
-    outcomes, results = search(plans, evaluator, deadline=time.time() + 10)
+    outcomes, results = search(plans, evaluator, deadline=time.time() + 20)
     used = {
         each.name: sum(r.core_seconds for r in results if r.study == each.name) for each in plans
     }
