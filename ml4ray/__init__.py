@@ -12,8 +12,16 @@ if TYPE_CHECKING:
     from ml4ray.pipeline import fit_pipeline
     from ml4ray.serving.run import Run, load
 
-__all__ = ["Cancelled", "InputError", "Ml4Config", "Run", "RunError", "SearchCV"]
-__all__ += ["fit_pipeline", "load"]
+__all__ = [
+    "Cancelled",
+    "InputError",
+    "Ml4Config",
+    "Run",
+    "RunError",
+    "SearchCV",
+    "fit_pipeline",
+    "load",
+]
 
 # Imported on first use: `ml4ray --help` and every Ray actor import this package.
 _HOMES = {

@@ -67,7 +67,8 @@ def run_study(
     if direction not in ("maximize", "minimize"):
         raise InputError(f"direction must be 'maximize' or 'minimize'; got {direction!r}.")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    storage = _storage(Path(storage_dir, f"{study_name}.db"), resume) if storage_dir else None
+    file = None if storage_dir is None else Path(storage_dir, f"{study_name}.db")
+    storage = None if file is None else _storage(file, resume)
     study = optuna.create_study(
         storage=storage, study_name=study_name, direction=direction, load_if_exists=True
     )

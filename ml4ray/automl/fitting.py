@@ -127,8 +127,10 @@ def fit_winners(
         journal.warn(
             f"The shipped model took {latency:.2g} s a row, over the limit of {fastest:g}."
         )
-    test = problem.test and evaluation.score_test(predictor, problem.test, dataset, problem.metric)
-    return Fitted(predictor, evaluated, importance, latency, test or None)
+    test = None
+    if problem.test:
+        test = evaluation.score_test(predictor, problem.test, dataset, problem.metric)
+    return Fitted(predictor, evaluated, importance, latency, test)
 
 
 def _rows_for_cut(

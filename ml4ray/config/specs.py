@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from functools import cache
+from importlib import import_module
 from importlib.resources import files
-from pkgutil import resolve_name
 from typing import Any, Self
 
 from pydantic import field_validator, model_validator
@@ -113,7 +113,8 @@ class Spec(Section):
         return min(configured, reduced)
 
     def model_class(self) -> Any:
-        return resolve_name(self.model)
+        module, _, name = self.model.partition(":")
+        return getattr(import_module(module), name)
 
 
 @cache

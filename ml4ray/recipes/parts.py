@@ -1,6 +1,6 @@
 """A recipe's names as scikit-learn objects: its model, its steps and its splitters."""
 
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Any
 
 from sklearn import model_selection
@@ -66,9 +66,9 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 def _build(what: str, name: str, known: dict[str, str], params: dict[str, Any], seed: int) -> Any:
     if name not in known and "." not in name:
         raise unknown(what, name, known)
-    module, _, attribute = (path := known.get(name, name)).replace(":", ".").rpartition(".")
+    module, _, attribute = known.get(name, name).replace(":", ".").rpartition(".")
     try:
-        kind = resolve_name(path)
+        kind = getattr(import_module(module), attribute)
         built = kind(**{**_DEFAULTS.get(module, {}), **_DEFAULTS.get(attribute, {}), **params})
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"Cannot make the {what} {name!r}: {error}.") from None

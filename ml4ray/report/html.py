@@ -37,7 +37,10 @@ def render_report(
         "verdict": summary.gain_verdict,
     }
     page = environment.from_string(_text("ml4ray.report", "report.html.jinja"))
-    errors = charts.residuals(scored) if not scored.target.classes else []
+    if scored.target.classes:
+        errors = [charts.calibration(scored), charts.confusion(scored)]
+    else:
+        errors = charts.residuals(scored)
     lost = f"{metric} lost when the column is shuffled"
     return page.render(
         run=record,
@@ -55,7 +58,7 @@ def render_report(
         },
         timeline=charts.timeline(results),
         budget=charts.budget(composition["search"]["families"]),
-        errors=errors or [charts.calibration(scored), charts.confusion(scored)],
+        errors=errors,
         importance=charts.bars(record["feature_importance"], lost),
         plotly=_text("plotly", "package_data/plotly.min.js"),
     )

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Any, get_args
 
 import cloudpickle
@@ -200,10 +200,11 @@ class Portable:
 
 
 def _imported(path: str) -> Any:
+    module, _, name = path.rpartition(":" if ":" in path else ".")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
-        return resolve_name(path)
+        return getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Cannot import the metric {path!r}: {error}.") from None
 
