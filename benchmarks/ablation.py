@@ -16,7 +16,7 @@ import joblib
 from threadpoolctl import threadpool_limits
 
 from benchmarks import common, datasets
-from ml4ray.automl.preparing import generate_features
+from ml4ray.automl.preparing import fold_fitter, generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.fits.limits import Screen
 from ml4ray.fits.records import FitResult
@@ -39,7 +39,6 @@ VARIANTS = {
     "no_cheap_screens": [f"hpo.spaces.{name}.screening=null" for name in BOOSTERS],
     "no_sample": [(f"{SCREENING}.MIN_SAMPLE_ROWS", math.inf)],
     "no_hopeless_stops": [(f"{SCREENING}.ScreeningStrategy._screen", unbounded)],
-    "no_rechecks": [(f"{SCREENING}.SHORTLIST", 1)],
     "with_balancing": [("ml4ray.automl.problem.PROPER", ())],
     "width_1": ["hpo.parallel_trials=1"],
     "width_16": ["hpo.parallel_trials=16"],
@@ -48,10 +47,9 @@ VARIANTS = {
 }
 TECHNIQUES = {
     "Warm starts": "no_warm_starts",
-    "Cheap screens, and with them the stops and rechecks": "no_cheap_screens",
+    "Cheap screens, and with them the stops": "no_cheap_screens",
     "The sample of rows": "no_sample",
     "Hopeless stops": "no_hopeless_stops",
-    "Rechecks": "no_rechecks",
     "No balancing under log loss": "with_balancing",
 }
 WIDTHS = {
@@ -77,10 +75,10 @@ def search(variant, name, seed):
             if isinstance(change, tuple):
                 stack.enter_context(patch(*change))
         settings = [common.UNPAIRED, *(change for change in changes if isinstance(change, str))]
-        config = common.config_for(entry, "tuned_ensemble", *settings, seed=seed)
+        config = common.config_for(entry, "tuned_single", *settings, seed=seed)
         problem = Problem.of(train, entry.target, config, test)
         generated = generate_features(problem)
-        evaluator = generated.fitter
+        evaluator = fold_fitter(problem, generated)
         # The test rows take the holdout's place. Full fits are scored on it, and no study looks.
         X = generated.features.transform(problem.test.X)
         evaluator.holdout_sample = replace(problem.test, X=X)
@@ -89,7 +87,7 @@ def search(variant, name, seed):
             study = plan.build()
             while not study.finished:
                 fit = next(study.wanted())
-                question = name, seed, fit.study, fit.key.fold, fit.params, fit.limits
+                question = name, seed, fit.study, fit.key.fold, fit.params, fit.limits, fit.keep
                 score, seconds = cached(question, partial(evaluator.evaluate, fit, math.inf))
                 study.record(FitResult(fit.study, fit.key, fit.draws, score, seconds=seconds))
                 work += seconds

@@ -17,6 +17,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -174,6 +175,10 @@ def test_loss(entry, run, test):
     return summarise(entry, row_losses(entry, test, predicted))
 
 
+def change(ratio):
+    return f"{ratio - 1:+.2%}"
+
+
 def markdown(rows):
     head, *body = [[str(cell) for cell in row] for row in rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *body))
@@ -202,39 +207,19 @@ def write_section(name, text, results=()):
     print(text)
 
 
-def search_only(entry, config, data=None):
-    """Run ml4ray's search alone, timed from the prepared table to the confirmed winners."""
-    from concurrent.futures import ThreadPoolExecutor
-    from types import SimpleNamespace
-
+def logged_run(entry, config):
+    """Fit through the API. Return the run, its fits, and when it began and ended."""
     from benchmarks import datasets
-    from ml4ray.automl import fingerprint, preparing, searching
-    from ml4ray.automl.problem import Problem
-    from ml4ray.host.quiet import quiet
-    from ml4ray.runs import folder
-    from ml4ray.runs.journal import RunOptions, open_journal
+    from ml4ray import fit_pipeline
+    from ml4ray.fits.records import FitResult
+    from ml4ray.runs.log import read_log
+    from ml4ray.runs.store import Store
 
-    with quiet(), ThreadPoolExecutor(1) as background:
-        problem = Problem.of(
-            datasets.load(entry)[0] if data is None else data, entry.target, config
-        )
-        store, asked = folder.open_for_writing(None), fingerprint.fingerprint_of(problem)
-        with open_journal(store, asked, RunOptions()) as journal:
-            searched = searching.search(
-                problem, background.submit(preparing.generate_features, problem), journal, None
-            )
-    busy = (
-        sum(result.core_seconds for result in journal.results) / searched.seconds / os.cpu_count()
-    )
-    winners = {name: outcome.winner.params for name, outcome in searched.outcomes.items()}
-    return SimpleNamespace(
-        problem=problem,
-        seconds=searched.seconds,
-        busy=busy,
-        winners=winners,
-        results=journal.results,
-        outcomes=searched.outcomes,
-    )
+    began = time.time()
+    run = fit_pipeline(datasets.files(entry)[0], entry.target, config)
+    ended, log = time.time(), read_log(Store(run.path), f"log/{run.record['id']}")
+    results = [FitResult.from_dict(record) for record in log if record["kind"] == "result"]
+    return SimpleNamespace(run=run, results=results, began=began, ended=ended)
 
 
 def timed(call):

@@ -130,7 +130,7 @@ def measure(folder):
             fault, out = FAULTS[seed % len(FAULTS)], folder / str(seed)
             status = inject(fault, cluster, start(cluster, out), out, random.Random(seed)).wait(120)
             fits = Counter(
-                (r["study"], r["stage"], r["trial"])
+                (r["study"], r["stage"], r["trial"], r["fold"])
                 for r in records(out)
                 if r["kind"] == "result" and r["status"] != "cut"
             )

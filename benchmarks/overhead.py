@@ -14,7 +14,8 @@ from ml4ray.fits.records import Score
 from ml4ray.runs import folder
 from ml4ray.runs.fingerprint import Fingerprint
 from ml4ray.runs.journal import RunOptions, open_journal
-from ml4ray.search.roster import RosterPlan
+from ml4ray.search.candidates import FitPlan
+from ml4ray.search.roster_plan import RosterPlan
 from ml4ray.search.samplers import make_sampler
 from ml4ray.search.space import DataFacts, Space
 
@@ -34,13 +35,15 @@ class Spinner:
         pass
 
     def evaluate(self, trial, seconds):
-        return Score("ok", fit(trial.params.get("x", 1)))
+        return Score("ok", fit(trial.params.get("x", 1)), {"kept": "", "trained": {}})
 
 
 def ml4ray(trials, sampler):
     spec = load_spec("GBM", {"replace": True, "parameters": {"x": {"range": [-1, 1]}}})
     hpo = Hpo(num_trials=trials, patience_trials=None, accelerate=False, sampler=sampler)
-    plan = RosterPlan(Space(spec, DataFacts("regression", 1000, 1)), hpo)
+    plan = RosterPlan(
+        Space(spec, DataFacts("regression", 1000, 1)), hpo, FitPlan(spec.name, 1000, 1)
+    )
     start = time.perf_counter()
     with open_journal(folder.open_for_writing(None), Fingerprint({}, {}), RunOptions()) as journal:
         run_studies([plan.name], lambda: ([plan], Spinner()), SearchLimits(), journal)

@@ -1,15 +1,11 @@
-"""The whole default run on the ten datasets, under the last release and under the present code."""
+"""The whole default run under the last release, against the present code's in that time and half."""
 
-import json
-import os
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 from statistics import geometric_mean
-from tempfile import TemporaryDirectory
 
-from benchmarks import common, datasets
+from benchmarks import accuracy, common, datasets
 
 RELEASE, COMMIT = "0.3.0", "aaf0f88"
 
@@ -26,37 +22,30 @@ def installed(commit):
     return folder
 
 
-def default_run(entry, source):
-    train, test = datasets.files(entry)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", source / "ml4ray"], check=True)
-    settings = [word for setting in common.settings_for(entry) for word in ("--set", setting)]
-    with TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "ml4ray", "fit", train, "--label", entry.target]
-        command += ["--test", test, "--out", "run", *settings]
-        options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(source)}, "check": True}
-        seconds = common.timed(partial(subprocess.run, command, capture_output=True, **options))
-        record = json.loads(Path(folder, "run/run.json").read_text())
-    stages = {name: stage.get("seconds") for name, stage in record["stages"].items()}
-    return {"seconds": seconds, "loss": record["test"]["value"], "stages": stages}
+def released_run(entry):
+    return accuracy.own_run(entry, "tuned_ensemble", "none", 0, source=installed(COMMIT))
 
 
 def main(names=()):
-    rows = [["Dataset", f"{RELEASE}, s", "Now, s", "Time", f"{RELEASE}'s loss", "Loss now"]]
+    rows = [
+        ["Dataset", f"{RELEASE}, s", "Time now", "Loss now", f"Loss in half of {RELEASE}'s time"]
+    ]
     results, ratios = [], []
     for name in names or datasets.DATASETS:
-        if not (common.measuring or common.recorded(f"releases/{name}/now")):
+        if not (common.measuring or common.recorded(f"releases/{name}/half")):
             continue
-        run = partial(default_run, datasets.DATASETS[name])
-        old = common.once(
-            f"releases/{name}/{RELEASE}", lambda run=run: run(installed(COMMIT)), peer="ray"
+        entry = datasets.DATASETS[name]
+        old = common.once(f"releases/{name}/{RELEASE}", partial(released_run, entry), peer="ray")
+        new = accuracy.measure(name, "tuned_ensemble/none/0")
+        hurried = partial(accuracy.own_run, entry, "tuned_ensemble", f"{old['seconds'] / 2:.1f}", 0)
+        results += [new, half := common.once(f"releases/{name}/half", hurried)]
+        ratios.append(
+            [new["seconds"] / old["seconds"], *(r["loss"] / old["loss"] for r in (new, half))]
         )
-        results.append(new := common.once(f"releases/{name}/now", partial(run, common.ROOT)))
-        ratios.append([new[key] / old[key] for key in ("seconds", "loss")])
-        time, loss = (f"{ratio - 1:+.1%}" for ratio in ratios[-1])
-        seconds = (f"{result['seconds']:.0f}" for result in (old, new))
-        rows.append([name, *seconds, time, f"{old['loss']:.5g}", loss])
-    time, loss = (f"**{geometric_mean(each) - 1:+.1%}**" for each in zip(*ratios, strict=True))
-    rows.append(["**Geometric mean**", "", "", time, "", loss])
+        cells = f"{old['seconds']:.0f}", *map(common.change, ratios[-1])
+        rows.append([datasets.starred(name), *cells])
+    means = (f"**{common.change(geometric_mean(each))}**" for each in zip(*ratios, strict=True))
+    rows.append(["**Geometric mean**", "", *means])
     common.write_section("releases", common.markdown(rows), results)
 
 

@@ -1,10 +1,12 @@
 """The same list of full trials, on ml4ray's actors and in the plain sequential script."""
 
+import os
 import time
 from functools import partial
 
 from benchmarks import common, datasets
 from benchmarks.peers import plain
+from ml4ray.automl.problem import Problem
 from ml4ray.distributed.session import ray_session
 
 TRIALS = {"credit": 40, "check_times": 20}
@@ -18,26 +20,27 @@ def measure(entry, trials):
     ]
     config = common.config_for(
         entry,
-        "tuned_ensemble",
+        "tuned_single",
         "hpo.accelerate=false",
         f"hpo.num_trials={trials}",
         "hpo.patience_trials=null",
         *still,
     )
     with ray_session():
-        search = common.search_only(entry, config)
-    problem = search.problem
-    train = datasets.load(entry)[0]
+        real = common.logged_run(entry, config)
+    fits = [result for result in real.results if result.key.stage in ("trial", "baseline")]
+    train, seconds = datasets.load(entry)[0], real.run.search["elapsed_seconds"]
+    problem = Problem.of(train, entry.target, config)
     start = time.perf_counter()
     fold = plain.Fold(entry, *(train.iloc[rows] for rows in problem.folds.search[0]))
-    for result in search.results:
+    for result in fits:
         space = problem.spaces[result.study]
         fold.score(result.study, space.replay(result.draws) if result.draws else space.defaults())
     return {
-        "fits": len(search.results),
+        "fits": len(fits),
         "plain": time.perf_counter() - start,
-        "ml4ray": search.seconds,
-        "busy": search.busy,
+        "ml4ray": seconds,
+        "busy": sum(result.core_seconds for result in fits) / seconds / os.cpu_count(),
     }
 
 

@@ -6,7 +6,7 @@ import xgboost
 from sklearn.base import clone
 
 from benchmarks import common, datasets
-from ml4ray.automl.preparing import generate_features
+from ml4ray.automl.preparing import fold_fitter, generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.config.specs import load_spec, spec_names
 from ml4ray.fits.records import FitKey, FitRequest
@@ -58,7 +58,7 @@ def measure(name, table, entry):
         entry, "tuned_ensemble", f"roster.models=['{name}']", "split.time_column=null"
     )
     problem = Problem.of(table, entry.target, config)
-    evaluator, space = generate_features(problem).fitter, problem.spaces[name]
+    evaluator, space = fold_fitter(problem, generate_features(problem)), problem.spaces[name]
     params = space.replay(space.starting_points(1)[0]) | SHORT.get(name.split(":")[0], {})
     fit = FitRequest(name, FitKey("trial", 0, 0), {}, params)
     bare = bare_fit(*evaluator.fit(fit))  # a worker's first trial also fills its cache
@@ -71,6 +71,7 @@ def measure_all():
     entry = datasets.DATASETS["flights"]
     flights = datasets.load(entry)[0].drop(columns=["tailnum", "flight", "time_hour"])
     names = [name for name in spec_names() if load_spec(name).has_space]
+    names.remove("MLP")  # which is on no library
     with quiet(), threadpool_limits(1):
         return {
             "seconds": {

@@ -15,6 +15,10 @@ class RunError(RuntimeError):
     """The cluster or the storage cannot do what the run needs."""
 
 
+class NoWorkers(RunError):
+    """The cluster has offered no CPU for longer than the run may wait."""
+
+
 class Cancelled(BaseException):
     """The run was told to stop. Like KeyboardInterrupt, it passes `except Exception`."""
 

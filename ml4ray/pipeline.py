@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ml4ray.automl.running import run_roster
@@ -29,6 +29,7 @@ def fit_pipeline(
     on_event: Observer | None = None,
     cancel: threading.Event | None = None,
     winners: Mapping[str, dict[str, Any]] | None = None,
+    members: Mapping[str, Sequence[dict[str, Any]]] | None = None,
     started: float | None = None,
 ) -> Run | RecipeRun:
     """Search, fit and evaluate a model, and write it to a run folder.
@@ -45,6 +46,7 @@ def fit_pipeline(
         on_event: Called with each `Event`.
         cancel: Setting it ends the call.
         winners: Hyperparameters by spec, for the specs that are not searched.
+        members: Any number of sets of them by spec, to be blended in place of its winner.
         started: The `time.time()` from which the time limit counts.
 
     Returns:
@@ -68,7 +70,8 @@ def fit_pipeline(
     if not isinstance(config, Ml4Config):
         config = Ml4Config.from_dict(config or {})
     with quiet():
-        return run_roster(data, label, config.model_copy(deep=True), path, test, winners, options)
+        config = config.model_copy(deep=True)
+        return run_roster(data, label, config, path, test, winners, members, options)
 
 
 def refit(
@@ -79,7 +82,7 @@ def refit(
     settings: list[str] | None = None,
     **options: Any,
 ) -> Run | RecipeRun:
-    """Fit `run`'s winners on `data`, keeping its problem type and its positive class.
+    """Fit the models of `run` on `data`, keeping its problem type and its positive class.
 
     `settings` are KEY=VALUE changes to its config, and `options` are those of `fit_pipeline`.
     """
@@ -104,4 +107,5 @@ def refit(
     config = Ml4Config.from_dict(with_settings(values, settings or []))
     if run.record["custom_metric"] and config.eval_metric == run.config.eval_metric:
         config.eval_metric = run.predictor.eval_metric
-    return fit_pipeline(data, run.label, config, path, winners=run.winners, **options)
+    given: dict[str, Any] = {"winners": run.winners, "members": run.record.get("members")}
+    return fit_pipeline(data, run.label, config, path, **given, **options)

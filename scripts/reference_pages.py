@@ -29,7 +29,8 @@ def key_rows(section: type[Section], prefix: str = "") -> list[list[str]]:
             rows += key_rows(kind, f"{name}.")
             continue
         literal = next((k for k in (kind, *get_args(kind)) if get_origin(k) is Literal), None)
-        choices = f" One of {', '.join(map(code, get_args(literal)))}." if literal else ""
+        several = literal and len(get_args(literal)) > 1
+        choices = f" One of {', '.join(map(code, get_args(literal)))}." if several else ""
         rows.append([code(prefix + name), code(field.default), f"{field.description}{choices}"])
     return rows
 
@@ -93,7 +94,9 @@ def spec_section(spec: Spec) -> str:
     if screening := spec.screening:
         low, high = screening.ship_rate
         facts.append(
-            f"Screens use {code(screening.cheap)}; finalists ship at a rate of {low} to {high}."
+            f"Screens use {code(screening.cheap)}. Candidates use {code(screening.full)}, with a "
+            f"rate of {code(screening.portfolio_rate)} in the portfolio, and {low} to {high} as "
+            "finalists."
         )
     rows = [parameter_row(*item) for item in (spec.fixed | spec.parameters).items()]
     head = ["Parameter", "Values", "When", "Why"]

@@ -37,17 +37,23 @@ parameters:
   subsample: {range: [0.6, 1], when: bootstrap_type != 'Bayesian'}
   bagging_temperature: {range: [0, 10], when: bootstrap_type == 'Bayesian'}
 screening:
-  cheap: {learning_rate: 0.15, border_count: 32}
-  ship: {border_count: 254}
-  ship_rate: [0.03, 0.15]
-  ship_rounds: 700
+  cheap: {learning_rate: 0.15, border_count: 32, max_ctr_complexity: 1}
+  ship: {border_count: 128}
+  full:
+    ag.early_stop: [adaptive, {adaptive_rate: 0.15, adaptive_offset: 25}]
+    iterations: 1500
+    max_ctr_complexity: 1
+  portfolio_rate: min(0.3, 0.1 * (rows * trees / 3000) ** 0.3)
+  ship_rate: [0.05, 0.25]
+  ship_rounds: 400
   round_cost: rows * (depth + leaf_estimation_iterations) + (border_count or 254) * 2 ** depth
 warm_starts:
   # Close to CatBoost's defaults, with small categories one-hot encoded, which is far cheaper.
-  - {depth: 6, l2_leaf_reg: 3, random_strength: 1, rsm: 1,
+  - {depth: 6, l2_leaf_reg: 3, random_strength: 1, rsm: 0.6,
      one_hot_max_size: 50, leaf_estimation_iterations: 1, bootstrap_type: MVS, subsample: 0.8}
+  # Shallow trees, for noisy labels.
+  - {depth: 4, l2_leaf_reg: 3, random_strength: 1, rsm: 0.6,
+     one_hot_max_size: 50, leaf_estimation_iterations: 1}
   # An entry of AutoGluon's portfolio.
   - {depth: 7, l2_leaf_reg: 2, random_strength: 1, rsm: 0.88,
      one_hot_max_size: 23, leaf_estimation_iterations: 2, subsample: 0.81}
-  # Shallow trees, for noisy labels.
-  - {depth: 4, l2_leaf_reg: 3, random_strength: 1, rsm: 0.8, one_hot_max_size: 50}

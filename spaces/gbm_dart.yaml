@@ -16,4 +16,5 @@ parameters:
   xgboost_dart_mode: {choices: [false, true]}
   uniform_drop: {choices: [false, true]}
   column_pairs: null
+  crosses: null
 screening: null

@@ -47,28 +47,49 @@ parameters:
     when: has_categories
     why: Splitting one level off at a time overfits less than sorting the levels by the label.
   column_pairs:
-    choices: [0, 16]
+    choices: [0, 16, 32]
     capped: [0]
-    focus: [16]
+    focus: [0, 16]
     when: may_pair and not monotone and rows <= 100000
     why: ml4ray's own. It adds sums, differences, products and ratios of columns, which trees learn slowly from few rows.
+  target_means:
+    choices: [true, false]
+    capped: [false]
+    focus: [true]
+    when: many_levels and not monotone
+    why: ml4ray's own. It replaces a category of 64 levels or more by the label's mean in each, as trees overfit so many.
+  crosses:
+    choices: [0, 6]
+    capped: [0]
+    focus: [0]
+    when: may_cross and not monotone and rows <= 100000
+    why: ml4ray's own. It adds the label's mean by pairs of categories or binned numbers.
   feature_pre_filter: {value: false, why: One binned dataset serves every min_data_in_leaf.}
 screening:
   cheap: {learning_rate: 0.1, max_bin: 63}
-  ship_rate: [0.015, 0.1]
-  ship_rounds: 700
+  full:
+    ag.early_stop: [adaptive, {adaptive_rate: 0.15, adaptive_offset: 25}]
+    num_boost_round: 2500
+    max_bin: 127
+  portfolio_rate: min(0.15, 0.05 * (rows * trees / 3000) ** 0.3)
+  ship_rate: [0.02, 0.12]
+  ship_rounds: 500
   round_cost: rows * log2(num_leaves) + 250 * num_leaves
 warm_starts:
-  # Two entries of AutoGluon's portfolios, fitted into these ranges.
-  - {max_depth: 10, leaf_fraction: 0.47, min_data_in_leaf: 4, lambda_l1: 0.24, lambda_l2: 0.35,
-     feature_fraction: 0.46, feature_fraction_bynode: 1, bagging_fraction: 0.88, extra_trees: true,
-     cat_l2: 0.3, cat_smooth: 15, max_cat_to_onehot: 16}
-  - {max_depth: 10, leaf_fraction: 0.59, min_data_in_leaf: 4, lambda_l1: 0.16, lambda_l2: 0.7,
-     feature_fraction: 0.62, feature_fraction_bynode: 1, bagging_fraction: 0.96, extra_trees: false,
-     cat_l2: 0.1, cat_smooth: 69, max_cat_to_onehot: 17}
-  # Shallow trees, for noisy labels.
-  - {max_depth: 2, min_data_in_leaf: 20, feature_fraction: 0.6, bagging_fraction: 0.8,
-     max_cat_to_onehot: 30}
-  # Few leaves at any depth, for small tables.
-  - {max_depth: 8, leaf_fraction: 0.17, min_data_in_leaf: 6, feature_fraction: 0.9, path_smooth: 5,
-     extra_trees: false}
+  # Random thresholds over many added columns: the best single setting on the tuning datasets.
+  - {max_depth: 10, leaf_fraction: 0.33, min_data_in_leaf: 5, feature_fraction: 0.4,
+     extra_trees: true, column_pairs: 32, <<: &usual {lambda_l1: 0.1, lambda_l2: 1,
+     path_smooth: 0.01, feature_fraction_bynode: 1, bagging_fraction: 0.85, cat_l2: 5,
+     cat_smooth: 30, max_cat_to_onehot: 20}}
+  # Larger trees, on the table's own columns.
+  - {max_depth: 10, leaf_fraction: 0.47, min_data_in_leaf: 8, feature_fraction: 0.5,
+     extra_trees: false, column_pairs: 0, <<: *usual}
+  # Few leaves, with crosses, for noisy labels.
+  - {max_depth: 8, leaf_fraction: 0.17, min_data_in_leaf: 8, feature_fraction: 0.5, path_smooth: 3,
+     extra_trees: false, column_pairs: 0, crosses: 6, <<: *usual}
+  # The same with pairs, for small tables.
+  - {max_depth: 8, leaf_fraction: 0.17, min_data_in_leaf: 8, feature_fraction: 0.5, path_smooth: 3,
+     extra_trees: false, column_pairs: 16, <<: *usual}
+  # An entry of AutoGluon's portfolio, fitted into these ranges.
+  - {max_depth: 10, leaf_fraction: 0.47, min_data_in_leaf: 4, feature_fraction: 0.46,
+     extra_trees: true, column_pairs: 16, target_means: false, <<: *usual}

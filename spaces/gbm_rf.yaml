@@ -13,6 +13,7 @@ parameters:
   leaf_fraction: {range: [0, 1], focus: [0.4, 1], auxiliary: true, why: A forest needs large trees.}
   path_smooth: null
   column_pairs: null
+  crosses: null
   feature_fraction: {range: [0.2, 1], focus: [0.6, 1]}
   feature_fraction_bynode: {range: [0.2, 1]}
   bagging_freq: {int_range: [1, 5], focus: [1, 1], why: This mode needs row sampling.}

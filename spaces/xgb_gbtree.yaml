@@ -32,14 +32,19 @@ parameters:
     why: Without a limit on leaves, both policies grow the same tree.
 screening:
   cheap: {learning_rate: 0.1, max_bin: 64}
-  ship_rate: [0.015, 0.1]
-  ship_rounds: 700
+  full:
+    ag.early_stop: [adaptive, {adaptive_rate: 0.15, adaptive_offset: 25}]
+    n_estimators: 1500
+  portfolio_rate: min(0.25, 0.08 * (rows * trees / 3000) ** 0.3)
+  ship_rate: [0.025, 0.2]
+  ship_rounds: 400
   round_cost: rows * max_depth + 100 * min(2 ** max_depth, max_leaves or 4096)
 warm_starts:
-  # The tuned defaults of pytabkit (arXiv 2407.04491), for classification and for regression.
-  - {max_depth: 6, min_child_weight: 0.01, subsample: 0.65, colsample_bytree: 1,
-     colsample_bynode: 0.9, reg_alpha: 1.0e-4, reg_lambda: 0.01, grow_policy: depthwise}
-  - {max_depth: 9, min_child_weight: 2, subsample: 0.7, colsample_bytree: 0.8,
+  # Small trees, which err elsewhere than LightGBM's first setting does.
+  - {max_depth: 4, min_child_weight: 1, subsample: 0.8, colsample_bytree: 0.6,
+     colsample_bynode: 0.8, reg_alpha: 1.0e-4, reg_lambda: 5, grow_policy: depthwise}
+  # Deep trees, for labels with little noise.
+  - {max_depth: 7, min_child_weight: 0.5, subsample: 0.8, colsample_bytree: 0.7,
      colsample_bynode: 0.6, reg_alpha: 1.0e-4, reg_lambda: 1, grow_policy: depthwise}
   # Shallow trees, for noisy labels.
   - {max_depth: 2, min_child_weight: 2, subsample: 0.8, colsample_bytree: 0.6,

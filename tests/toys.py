@@ -10,12 +10,17 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from ml4ray.automl.preparing import generate_features
 from ml4ray.config import Ml4Config
 from ml4ray.config.presets import resolve
 from ml4ray.config.schema import Hpo
 from ml4ray.config.specs import load_spec
+from ml4ray.ensemble.plan import EnsemblePlan, Member
 from ml4ray.fits.records import FitResult, Score
-from ml4ray.search.roster import RosterPlan
+from ml4ray.runs.log import read_log
+from ml4ray.runs.store import Store
+from ml4ray.search.candidates import FitPlan
+from ml4ray.search.roster_plan import RosterPlan
 from ml4ray.search.space import DataFacts, Space
 
 BOOSTERS = ("GBM:gbdt", "XGB:gbtree", "CAT:symmetric")
@@ -43,6 +48,27 @@ def config(preset="untuned_single", *settings):
     return Ml4Config.from_dict(resolve(preset, None, [*small, *settings]))
 
 
+def final_fit(problem, cores=1):
+    """The head's fit of a problem, with its features generated."""
+    from ml4ray.ensemble.final_fit import FinalFit  # too slow an import for every toy worker
+
+    features = generate_features(problem).features
+    parts = problem.dataset, problem.folds, features, problem.objective, problem.config
+    return FinalFit(*parts, cores)
+
+
+def members(*pairs):
+    """A plan that has the head train each (spec, parameters)."""
+    return EnsemblePlan([Member(f"{spec.title}{n}", spec, p) for n, (spec, p) in enumerate(pairs)])
+
+
+def logged_fits(path):
+    """The records of a run's fits, but for those that were cut."""
+    store = Store(path)
+    records = read_log(store, f"log/{store.read_json('question.json')['id']}")
+    return [r for r in records if r["kind"] == "result" and r["status"] != "cut"]
+
+
 def python(*arguments, status=0, **options):
     """Run Python in a new process, and return what it printed."""
     command = [sys.executable, *map(str, arguments)]
@@ -64,11 +90,14 @@ def until(condition, seconds=90):
     return value
 
 
-def plan(spec="GBM:gbdt", folds=1, temporal=False, optimum=None, rows=1000, spare=0, **hpo):
+def plan(
+    spec="GBM:gbdt", folds=1, temporal=False, optimum=None, rows=1000, bag=0, threaded=False, **hpo
+):
+    """A study's plan. Its candidates have `bag` folds of their own, or else the trials'."""
     space = Space(load_spec(spec), DataFacts("binary", rows, 10, has_categories=True))
-    return RosterPlan(
-        space, Hpo(**{"num_trials": 30, **hpo}), folds, temporal, optimum, recheck_count=spare
-    )
+    numbers = range(folds, folds + bag) if bag else range(folds)
+    fits = FitPlan(space.spec.name, rows, 10, list(numbers), threaded=threaded)
+    return RosterPlan(space, Hpo(**{"num_trials": 30, **hpo}), fits, folds, temporal, optimum)
 
 
 def toy_score(fit):
@@ -76,7 +105,13 @@ def toy_score(fit):
     depth = fit.params.get("max_depth", fit.params.get("depth", 9))
     noise = random.Random(repr((fit.params, fit.key.fold))).gauss(0, 0.01)
     value = -1 - 0.1 * fit.key.fold - 0.02 * (depth - 5) ** 2 + noise
-    return Score("ok", value, {"rounds": 50 + depth, "loss": -value})
+    return scored(fit, value, rounds=50 + depth)
+
+
+def scored(fit, value, rounds=50):
+    """A fit's score, with the name of a model if it was asked to keep one."""
+    kept = {"kept": repr((fit.study, *fit.key)), "bytes": 1000, "trained": {"rounds": rounds}}
+    return Score("ok", value, {"rounds": rounds, "loss": -value, **(kept if fit.keep else {})})
 
 
 def drive(study, score=toy_score, seed=None, most=None):
@@ -93,7 +128,8 @@ def drive(study, score=toy_score, seed=None, most=None):
 def essence(outcome):
     """All of an outcome that must not depend on timing."""
     trials = [(t.number, t.draws, t.state, t.value, t.guided) for t in outcome.trials]
-    return trials, outcome.winner.params, outcome.winner.value, outcome.stopped_early
+    winner = outcome.winner.params, outcome.winner.value
+    return trials, winner, outcome.stopped_early, outcome.candidates
 
 
 @dataclass

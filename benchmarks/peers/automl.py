@@ -1,10 +1,12 @@
-"""FLAML and AutoGluon's own search, each on the same three boosters, as its docs advise."""
+"""FLAML and AutoGluon, each as its docs advise."""
 
 import tempfile
 
 import pandas as pd
 
 from benchmarks import datasets
+
+SEQUENTIAL = {"fold_fitting_strategy": "sequential_local"}
 
 
 def _split(entry):
@@ -45,7 +47,20 @@ def flaml(entry, seconds):
     )
 
 
-def autogluon(entry, seconds):
+def best_quality(entry, seconds):
+    """AutoGluon's strongest preset for CPUs. It fits more models without its Ray folds."""
+    import fastai  # noqa: F401 (without it and torch, the preset loses 21 of its 50 models)
+
+    return _autogluon(entry, seconds, presets="best_quality_v150", ag_args_ensemble=SEQUENTIAL)
+
+
+def bagged(models, entry, seconds):
+    """Five bag folds of each model, and their blend."""
+    options = {"num_bag_folds": 5, "num_stack_levels": 0, "ag_args_ensemble": SEQUENTIAL}
+    return _autogluon(entry, seconds, hyperparameters=models, **options)
+
+
+def _autogluon(entry, seconds, **options):
     from autogluon.tabular import TabularPredictor
 
     train, test = datasets.load(entry)
@@ -61,13 +76,7 @@ def autogluon(entry, seconds):
         predictor = TabularPredictor(
             entry.target, entry.task, entry.metric, path, verbosity=0, learner_kwargs=ignored
         )
-        predictor.fit(
-            train,
-            time_limit=seconds,
-            hyperparameters={"GBM": {}, "XGB": {}, "CAT": {}},
-            hyperparameter_tune_kwargs="auto",
-            validation_structure=structure,
-        )
+        predictor.fit(train, time_limit=seconds, validation_structure=structure, **options)
         return (
             predictor.predict(test) if entry.task == "regression" else predictor.predict_proba(test)
         )

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ml4ray.automl.cluster import fit_memory
 from ml4ray.automl.problem import Problem
-from ml4ray.automl.searching import fit_memory
 from ml4ray.config import Ml4Config
 from ml4ray.data.reading import BYTES_PER_CELL
 from ml4ray.features.generator import TableFeatures
@@ -18,8 +18,8 @@ from ml4ray.host.quiet import quiet
 from ml4ray.models.fold_fitter import FoldFitter
 from ml4ray.models.stopping import halting_after
 from ml4ray.report.text import duration, table
-from ml4ray.search.roster import RosterPlan
-from ml4ray.search.screening import SCREENS_PER_FULL_FIT, SHORTLIST
+from ml4ray.search.candidates import REFIT_COST, SCREENS_PER_FULL_FIT
+from ml4ray.search.roster_plan import RosterPlan
 from ml4ray.splits.policy import Fold
 
 PROBE_ROWS = 3000
@@ -50,6 +50,7 @@ class RunEstimate:
     def lines(self) -> list[str]:
         """Return the text: the columns, the splits, the search, the final fit and any warnings."""
         problem, plan, engine = self.problem, self.problem.folds, self.problem.config.engine
+        bag = len(plan.bag) if plan.bagged else "no"
         X, schema, cores = problem.dataset.rows.X, problem.dataset.schema, problem.head_cores
         columns = [(c.name, c.kind, f"{X[c.name].isna().mean():.0%}") for c in schema.columns]
         folds = ", ".join(f"{len(train):,}/{len(val):,}" for train, val in plan.search)
@@ -59,7 +60,7 @@ class RunEstimate:
             *problem.notes(),
             *("", *table([("Column", "Type", "Missing"), *columns]), ""),
             f"Splits are {plan.policy.name}: {len(plan.holdout):,} rows held out; "
-            f"training/validation rows {folds}; {engine.num_bag_folds or 'no'} bag folds.",
+            f"training/validation rows {folds}; {bag} bag folds.",
             *(self._search_lines() if self.studies else ()),
             f"The final fit takes roughly {duration(final + 1)} on this machine's {cores} cores, "
             f"and {1 + X.size * BYTES_PER_CELL / 1e9:.1f} GB. "
@@ -86,27 +87,27 @@ def estimate(data: Any, label: str | None, config: Ml4Config | None = None) -> R
     with quiet():
         problem = Problem.of(data, label, config or Ml4Config())
         per_row = _probe(problem)
-    folds, plan = problem.folds, problem.ensemble_plan
-    fold_rows = len(folds.search[0].train if folds.search else folds.tuning)
-    full = {name: seconds * fold_rows for name, seconds in per_row.items()}
-    final = plan.fit_seconds(sum(full.values()), 1) + plan.refit_seconds(sum(full.values()), 1)
+    folds, engine = problem.folds, problem.config.engine
+    full = {name: seconds * len(folds.bag[-1].train) for name, seconds in per_row.items()}
+    searched, levels = {spec.name for spec in problem.searched}, 1 + problem.stack_levels
+    # A searched spec's first level is kept from its study.
+    bags = sum(fit * len(folds.bag) * (levels - (name in searched)) for name, fit in full.items())
+    final = bags + engine.refit_full * REFIT_COST * levels * sum(full.values())
     studies = [_study(roster, full[roster.name]) for roster in problem.plans()]
     return RunEstimate(problem, studies, final, problem.warnings())
 
 
 def _study(roster: RosterPlan, full_fit: float) -> StudyEstimate:
-    screens, rows = roster.screens, roster.space.facts.rows
-    trial, full_fits = full_fit, 2 if screens else 1
+    screens, plan, hpo = roster.screens, roster.fits, roster.hpo
+    trial, rows = full_fit, screens.rows if screens else plan.rows
     if screens:
-        trial *= screens.rows / rows / (SCREENS_PER_FULL_FIT if roster.space.spec.screening else 1)
-    rechecks = min(SHORTLIST, roster.trials) * len(roster.recheck_folds)
-    width = min(roster.hpo.parallel_trials, roster.trials)
-    busy = width * roster.threads(screens.rows if screens else rows) + roster.threads(rows)
-    cores = roster.folds * max(busy, full_fits * roster.useful_threads(rows))
-    work = roster.folds * (roster.trials * trial + full_fits * full_fit)
-    work += rechecks * full_fit / SCREENS_PER_FULL_FIT
-    fits = roster.folds * (roster.trials + full_fits) + rechecks
-    return StudyEstimate(roster.name, roster.trials, fits, cores, work)
+        trial *= rows / plan.rows / (SCREENS_PER_FULL_FIT if roster.space.spec.screening else 1)
+    candidates = roster.portfolio + min(hpo.finalists, roster.trials) + 1 if hpo.accelerate else 2
+    trial_fits, full_fits = roster.folds * roster.trials, candidates * len(plan.folds)
+    width = min(hpo.parallel_trials, roster.trials)
+    cores = roster.folds * width * plan.threads(rows) + full_fits * plan.threads(plan.rows)
+    work = trial_fits * trial + full_fits * full_fit
+    return StudyEstimate(roster.name, roster.trials, trial_fits + full_fits, cores, work)
 
 
 def _probe(problem: Problem) -> dict[str, float]:
@@ -119,8 +120,18 @@ def _probe(problem: Problem) -> dict[str, float]:
     order = np.arange(len(rows))
     fold = Fold(order[order % 5 > 0], order[order % 5 == 0])
     specs = {spec.name: spec for spec in problem.specs}
-    no_holdout, labelled = rows.take(order[:0]), (dataset.target, problem.objective)
-    fitter = FoldFitter(rows, [fold], no_holdout, features.feature_metadata, *labelled, specs, 0)
+    fitter = FoldFitter(
+        rows=rows,
+        folds=[fold],
+        bag=[0],
+        layout="",
+        holdout_sample=rows.take(order[:0]),
+        metadata=features.feature_metadata,
+        target=dataset.target,
+        objective=problem.objective,
+        specs=specs,
+        policy=problem.folds.policy,
+    )
     costs = {}
     for name, space in problem.spaces.items():
         if not getattr(space.spec.model_class(), "stops_on_time", False):

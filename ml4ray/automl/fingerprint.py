@@ -5,7 +5,7 @@ taken field by field, so that a later release may add a field, at its default, t
 The version of the search's own logic is `ml4ray.runs.fingerprint.SEARCH_VERSION`.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ml4ray.automl.problem import Problem
@@ -18,8 +18,8 @@ from ml4ray.runs.fingerprint import Fingerprint, digest, digest_arrays
 # A search may be continued with other values of these. The spaces and the splits are covered
 # as they turn out, however they were asked for.
 _FREE_HPO_KEYS = {"num_trials", "fit_timeout", "spaces"}
-_FREE_SPLIT_KEYS = {"holdout_fraction"}
-_RESOURCE_KEYS = ("max_cpus", "dashboard", "worker_wait")
+_FREE_SPLIT_KEYS = {"holdout_fraction", "out_of_fold"}
+_RESOURCE_KEYS = ("max_cpus", "dashboard", "worker_wait", "final_fit")
 # These describe a spec, or say which requests it refuses. No trial reads them.
 _DESCRIPTIVE_FIELDS = {
     *("name", "title", "summary", "requires", "extra"),
@@ -70,9 +70,7 @@ def fingerprint_of(problem: Problem) -> Fingerprint:
     )
 
 
-def digests_of(
-    problem: Problem, fingerprint: Fingerprint, winners: Mapping[str, dict[str, Any]] | None
-) -> dict[str, str]:
+def digests_of(problem: Problem, fingerprint: Fingerprint, given: Any) -> dict[str, str]:
     """Return the digests that run.json keeps. With an equal `request`, nothing is left to do."""
     settings = problem.config.to_dict()
     for key in _RESOURCE_KEYS:
@@ -83,7 +81,7 @@ def digests_of(
         "data": fingerprint.fixed["the data"],
         "splits": fingerprint.fixed["the splits"],
         "search": digest(fingerprint.fixed),
-        "request": digest([fingerprint.fixed, settings, test, winners, versions]),
+        "request": digest([fingerprint.fixed, settings, test, given, versions]),
     }
 
 

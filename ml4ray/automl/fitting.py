@@ -1,9 +1,9 @@
-"""The stages on the head: fit the winners, score them on the holdout, then refit."""
+"""The stages on the head: build the predictor, score it on unseen rows, then refit."""
 
 import math
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,23 +16,21 @@ from scipy.stats import rankdata
 from threadpoolctl import threadpool_limits
 
 from ml4ray.automl.preparing import Generated
-from ml4ray.automl.problem import Problem
-from ml4ray.config.specs import Spec
+from ml4ray.automl.problem import TIMED_ROWS, Problem
 from ml4ray.ensemble import evaluation
 from ml4ray.ensemble.diagnostics import feature_importance
 from ml4ray.ensemble.final_fit import FinalFit, failures
-from ml4ray.ensemble.plan import EnsemblePlan
+from ml4ray.ensemble.plan import EnsemblePlan, Member
 from ml4ray.errors import listed
-from ml4ray.fits.outcomes import Winner
 from ml4ray.host.scratch import Scratch
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.models.stopping import HALTED
 from ml4ray.runs.journal import Journal
-from ml4ray.scheduling.deadlines import wrap_up_reserve
+from ml4ray.scoring.blend import Blend
 from ml4ray.scoring.scored import Scored
 
 MIN_FIT_SECONDS = 3
-UNTIMED_REFIT_SHARE = 0.2
+REFIT_SHARE = 0.2
 WRAP_UP_PREDICTIONS = 6  # about the cost of scoring, timing and probing the model
 SET_UP_PREDICTIONS = 20  # and that of AutoGluon's work on a bag, beside training it
 CUT_FOLDS = 4
@@ -49,6 +47,7 @@ class Fitted:
     importance: dict[str, float]
     seconds_per_row: float
     test: dict[str, Any] | None
+    members: dict[str, list[dict[str, Any]]]  # by spec, the parameters that `ml4ray refit` fits
 
 
 @contextmanager
@@ -65,55 +64,47 @@ def steady_fits(journal: Journal) -> Iterator[None]:
         HALTED.reset(token)
 
 
-def fit_winners(
-    problem: Problem,
-    generated: Generated,
-    winners: Mapping[str, Winner],
-    journal: Journal,
-    path: Path,
+def fit_members(
+    problem: Problem, generated: Generated, plan: EnsemblePlan, journal: Journal, path: Path
 ) -> Fitted:
-    """Fit the winners into the folder `path`, score them on the holdout, and refit on all rows."""
+    """Build the predictor in the folder `path`, score it on unseen rows, and refit it."""
     config, dataset = problem.config, problem.dataset
     features, choice, cores = generated.features, generated.time_choice, problem.head_cores
     final = FinalFit(dataset, problem.folds, features, problem.objective, config, cores, choice)
-    limit = config.engine.time_limit
-    end, seconds = math.inf, None
-    if limit:
+    end, seconds, refit = problem.fit_seconds, None, config.engine.refit_full
+    trains = problem.stack_levels or not all(member.kept for member in plan.members)
+    if math.isfinite(end) and trains:
         # With thousands of columns, even a prediction of one row takes much of a second.
         begun = journal.seconds
         features.transform(dataset.rows.X.iloc[:1])
         one_row = journal.seconds - begun
-        end = limit - wrap_up_reserve(limit) - WRAP_UP_PREDICTIONS * one_row
-        seconds = max(end - journal.seconds, MIN_FIT_SECONDS)
+        end -= WRAP_UP_PREDICTIONS * one_row
+        seconds = max(end - journal.seconds, MIN_FIT_SECONDS) * (1 - refit * REFIT_SHARE)
         seconds = seconds if seconds > SET_UP_PREDICTIONS * one_row else 0
-    refit = config.engine.refit_full
 
     with journal.stage("ag_fit"):
-        predictor = _fit(problem, final, winners, journal, seconds, path)
+        predictor, blend = _fit(final, plan, journal, seconds, path)
     with journal.stage("evaluate"):
         fastest = config.deployment.max_inference_seconds_per_row
         if fastest:
             evaluation.choose_fast_enough(predictor, dataset.rows.X, fastest, refit=refit)
-        for_cut = partial(_rows_for_cut, problem, final, winners, predictor, end - journal.seconds)
+        blend = blend if PredictorInternals(predictor).is_blend(predictor.model_best) else None
+        if problem.searched and config.engine.weighted_ensemble:
+            predictor.delete_models(models_to_keep=predictor.model_best, dry_run=False)
+        for_cut = partial(_rows_for_cut, problem, final, plan, predictor, end - journal.seconds)
         evaluated = evaluation.evaluate(
-            predictor, dataset, problem.folds, problem.metric, config.engine, for_cut
+            predictor, dataset, problem.folds, problem.metric, config.engine, for_cut, blend
         )
         if not evaluated.beats_constant:
             journal.warn("On held-out rows, the model does not beat a constant by more than noise.")
         allowed = min(IMPORTANCE_SHARE * journal.seconds, end - journal.seconds)
-        allowed = 0 if evaluated.out_of_fold else allowed
-        importance = feature_importance(predictor, evaluated.scored, allowed)
+        last_fold = problem.folds.bag[-1].val if evaluated.out_of_fold else None
+        importance = feature_importance(predictor, evaluated.scored, allowed, last_fold)
 
-    affordable, kept = final.refit_plan(predictor, end - journal.seconds) if refit else ([], [])
-    refit = bool(affordable)
-    if kept:
-        which = f" of {' or '.join(kept)}" if refit else ""
-        journal.warn(f"The time limit left no room for the refit{which}.")
-    if refit:
-        with journal.stage("refit"):
-            final.refit(predictor, kept)
-    else:
-        journal.skip("refit", "time_limit" if config.engine.refit_full else "disabled_by_config")
+    members: dict[str, list[dict[str, Any]]] = {spec.name: [] for spec in problem.specs}
+    for member in _among(plan, predictor.model_names()):
+        members[member.spec.name].append(member.params)
+    refit = _refit(problem, final, plan, predictor, journal, end - journal.seconds)
     evaluated = replace(evaluated.ship(predictor, refitted=refit), backtests=choice.values)
     if hidden := choice.hidden_in_refit if refit else choice.hidden:
         journal.note(
@@ -121,7 +112,7 @@ def fit_winners(
             f"(split.time_features is {config.split.time_features})."
         )
 
-    batch = evaluation.LATENCY_BATCH if fastest else min(1000, len(dataset.rows))
+    batch = evaluation.LATENCY_BATCH if fastest else min(TIMED_ROWS, len(dataset.rows))
     latency = evaluation.seconds_per_row(predictor, dataset.rows.X, predictor.model_best, batch)
     if fastest and latency > fastest:
         journal.warn(
@@ -130,13 +121,39 @@ def fit_winners(
     test = None
     if problem.test:
         test = evaluation.score_test(predictor, problem.test, dataset, problem.metric)
-    return Fitted(predictor, evaluated, importance, latency, test)
+    return Fitted(predictor, evaluated, importance, latency, test, members)
+
+
+def _refit(
+    problem: Problem,
+    final: FinalFit,
+    plan: EnsemblePlan,
+    predictor: TabularPredictor,
+    journal: Journal,
+    seconds: float,
+) -> bool:
+    """Refit the parts of the best model that time allows, and say whether there were any."""
+    if not problem.config.engine.refit_full:
+        journal.skip("refit", "disabled_by_config")
+        return False
+    bags = [final.model_name(m.name) for m in plan.members if not problem.refits(m.spec)]
+    affordable, late = final.refit_plan(predictor, plan.members, seconds, bags)
+    # Without a holdout, a bag has learnt from every row already.
+    if late and len(problem.folds.holdout):
+        which = f" of {' or '.join(late)}" if affordable else ""
+        journal.warn(f"The time limit left no room for the refit{which}.")
+    if not affordable:
+        journal.skip("refit", "time_limit" if late else "bag_is_better")
+        return False
+    with journal.stage("refit"):
+        final.refit(predictor, plan.members, affordable)
+    return True
 
 
 def _rows_for_cut(
     problem: Problem,
     final: FinalFit,
-    winners: Mapping[str, Winner],
+    plan: EnsemblePlan,
     predictor: TabularPredictor,
     seconds: float,
 ) -> Scored:
@@ -151,48 +168,35 @@ def _rows_for_cut(
     cost = (CUT_FOLDS + 2) * sum(map(inside.fit_seconds, inside.members()))
     if inside.bag_folds or np.bincount(scored.rows.y).min() >= CUT_ROWS or cost > seconds:
         return scored
-    used = (spec for spec in problem.specs if _is_among(spec, inside.members()))
-    members = [(spec, winners[spec.name].params) for spec in used]
+    members = [Member(m.name, m.spec, m.params) for m in _among(plan, inside.members())]
+    folds = problem.folds.policy.folds(problem.folds.tuning, CUT_FOLDS)
+    if len(folds) < 2:
+        return scored
+    bagging = replace(final, folds=replace(problem.folds, bag=folds))
     with Scratch() as folder:
-        bag = final.fit(members, EnsemblePlan(CUT_FOLDS, 0, False), None, folder / "predictor")
+        bag, _ = bagging.fit(EnsemblePlan(members), None, folder / "predictor")
         bagged = evaluation.validated(bag, dataset, problem.metric)[bag.model_best]
     # The bag's models stop at other rounds, so only their ranks carry over to this model's scale.
     ranks = (rankdata(bagged.output) - 0.5) / len(bagged.output)
     return replace(bagged, output=np.quantile(scored.output, ranks, method="inverted_cdf"))
 
 
-def _is_among(spec: Spec, models: list[str]) -> bool:
-    """Whether a spec made one of these models, whose names AutoGluon builds from its title."""
-    return any(re.match(f"{re.escape(spec.title)}($|[_/])", model) for model in models)
+def _among(plan: EnsemblePlan, models: list[str]) -> list[Member]:
+    """Return the members that made these models, whose names AutoGluon builds from theirs."""
+    names = {re.split(r"_BAG|/", model)[0] for model in models}
+    return [member for member in plan.members if member.name in names]
 
 
 def _fit(
-    problem: Problem,
-    final: FinalFit,
-    winners: Mapping[str, Winner],
-    journal: Journal,
-    seconds: float | None,
-    path: Path,
-) -> TabularPredictor:
-    """Fit what the time affords."""
-    plan = wanted = problem.ensemble_plan
-    if seconds is not None:
-        costs = [winner.core_seconds for winner in winners.values()]
-        one_of_each, must_bag = sum(cost or 0 for cost in costs), not len(problem.folds.holdout)
-        plan = wanted.within(seconds, one_of_each, final.cores, must_bag=must_bag)
-        reserve = plan.refit_seconds(one_of_each, final.cores)
-        seconds -= max(reserve, 0 if all(costs) else plan.refit * UNTIMED_REFIT_SHARE * seconds)
-        if cuts := plan.given_up(wanted):
-            journal.warn(f"The time limit left no room for {' or '.join(cuts)}.")
-    # The best come first, as AutoGluon skips the last when time runs out.
-    scores = {name: -math.inf if w.value is None else w.value for name, w in winners.items()}
-    ranked = sorted(problem.specs, key=lambda spec: -scores[spec.name])
-    members = [(spec, winners[spec.name].params) for spec in ranked]
-    predictor = final.fit(members, plan, seconds, path)
+    final: FinalFit, plan: EnsemblePlan, journal: Journal, seconds: float | None, path: Path
+) -> tuple[TabularPredictor, Blend | None]:
+    """Fit what the time affords, and warn of the rest."""
+    predictor, blend = final.fit(plan, seconds, path)
     journal.check()
-    failed, names = failures(predictor), predictor.model_names()
+    failed = failures(predictor)
     for name, reason in failed.items():
         journal.warn(f"{name} is left out: {reason}.")
-    if skipped := [spec.title for spec in ranked if not _is_among(spec, [*names, *failed])]:
+    tried = [member.spec for member in _among(plan, [*predictor.model_names(), *failed])]
+    if skipped := dict.fromkeys(m.spec.title for m in plan.members if m.spec not in tried):
         journal.warn(f"The time limit left no room for {' or '.join(skipped)}.")
-    return predictor
+    return predictor, blend

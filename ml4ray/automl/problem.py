@@ -14,20 +14,22 @@ from ml4ray.config.rules import check_settings, check_task
 from ml4ray.config.specs import Spec, roster
 from ml4ray.data.dataset import Dataset, Rows, load_dataset, load_test
 from ml4ray.data.leaks import suspected_leaks
-from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.errors import InputError
 from ml4ray.features.units import Unit
+from ml4ray.models.basis import has_many_levels
 from ml4ray.models.parameters import check_spec
-from ml4ray.scheduling.deadlines import search_deadline
+from ml4ray.runs.fingerprint import digest, digest_arrays
+from ml4ray.scheduling.deadlines import fit_deadline, search_deadline
 from ml4ray.scoring.metrics import PROPER, RANKING, Metric, resolve_metric
 from ml4ray.scoring.objective import Objective, distribution, has_log_link, names_its_loss
-from ml4ray.search.roster import RosterPlan
-from ml4ray.search.screening import Screens
+from ml4ray.search.candidates import FitPlan
+from ml4ray.search.roster_plan import RosterPlan
 from ml4ray.search.space import DataFacts, Space
 from ml4ray.splits.plan import FoldPlan
 from ml4ray.splits.policy import Fold
 
 MIN_SEARCH_ROWS = 100
+TIMED_ROWS = 1000  # that the shipped model predicts, to measure its speed
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,6 @@ class Problem:
         return problem
 
     @cached_property
-    def recheck_folds(self) -> list[Fold]:
-        """Other validation rows for a small table, where a single slice mostly ranks by luck."""
-        screens = [Screens(self.spaces[spec.name]) for spec in self.searched if spec.screening]
-        small = self.config.hpo.accelerate and screens and not screens[0].sampled
-        return self.folds.recheck if small else []
-
-    @cached_property
     def spaces(self) -> dict[str, Space]:
         """Each spec's search space on this table, by the spec's name."""
         facts, capped = self._facts(), self.config.hpo.space_tier == "capacity_capped"
@@ -94,8 +89,13 @@ class Problem:
 
     @property
     def search_seconds(self) -> float:
-        """When the search ends, counted from the start of the command."""
+        """When the trials end, counted from the start of the command."""
         return search_deadline(self.config.engine.time_limit)
+
+    @property
+    def fit_seconds(self) -> float:
+        """When all fits must have ended."""
+        return fit_deadline(self.config.engine.time_limit, self.dataset.rows.X.size)
 
     @cached_property
     def _distribution(self) -> str:
@@ -120,26 +120,56 @@ class Problem:
 
     def plans(self) -> list[RosterPlan]:
         """Return what the actors build their studies from."""
+        shared = len(self.folds.search), self.folds.temporal, self.metric.optimum
         return [
-            RosterPlan(
-                self.spaces[spec.name],
-                self.config.hpo,
-                len(self.folds.search),
-                self.folds.temporal,
-                self.metric.optimum,
-                spec.model_class().threaded,
-                len(self.recheck_folds),
-                self.search_seconds,
-            )
+            RosterPlan(self.spaces[spec.name], self.config.hpo, self.fit_plan(spec), *shared)
             for spec in self.searched
         ]
 
+    def fit_plan(self, spec: Spec) -> FitPlan:
+        """Return where a spec's candidates are fitted."""
+        folds, (_, bag) = self.folds, self.numbered_folds
+        # A bag of fewer folds than the trials have would choose the winner with more luck.
+        more = spec in self.searched and len(bag) < len(folds.search)
+        return FitPlan(
+            spec.name,
+            rows=max(len(fold.train) for fold in folds.bag),
+            columns=len(self.dataset.schema.columns),
+            bag=bag,
+            other_folds=[n for n in range(len(folds.search)) if more and n not in bag],
+            threaded=spec.model_class().threaded,
+            refits=self.refits(spec),
+            must_refit=self.refits(spec) and bool(len(folds.holdout)),
+            predictions=self._predicted_rows(spec) / self.head_cores,
+        )
+
+    def refits(self, spec: Spec) -> bool:
+        """Whether a spec's models are refitted. Where a bag has seen every row, some stay bags."""
+        stays = getattr(spec.model_class(), "better_bagged", False) and not len(self.folds.holdout)
+        return self.config.engine.refit_full and not stays
+
+    @cached_property
+    def numbered_folds(self) -> tuple[list[Fold], list[int]]:
+        return self.folds.numbered()
+
+    def _predicted_rows(self, spec: Spec) -> float:
+        """The rows that each model of a bag predicts on the head. A refit is one model."""
+        models = len(self.folds.bag) if self.refits(spec) else 1
+        return len(self.folds.holdout) + (TIMED_ROWS + len(self.test or ())) / models
+
     @property
-    def ensemble_plan(self) -> EnsemblePlan:
-        """The final fit that the config asks for, before any time limit cuts it."""
-        engine = self.config.engine
-        levels = 0 if self.folds.temporal else engine.num_stack_levels
-        return EnsemblePlan(engine.num_bag_folds, levels, engine.refit_full)
+    def stack_levels(self) -> int:
+        stackable = self.folds.bagged and not self.folds.temporal
+        return self.config.engine.num_stack_levels if stackable else 0
+
+    @cached_property
+    def layout(self) -> str:
+        """A digest of what a kept model depends on, beyond a search's fingerprint."""
+        config, scoring = self.config, self.objective
+        bag = digest_arrays(*(fold.val for fold in self.folds.bag))
+        unit = f"{scoring.unit.origin:.6g} {scoring.unit.scale:.6g}"
+        models = [spec.model for spec in self.specs if spec not in self.searched]
+        return digest([bag, unit, self.metric.tunes_cut, config.split.model_dump(), models])
 
     def notes(self) -> list[str]:
         """Return what was inferred from the table, for the user to check."""
@@ -167,7 +197,7 @@ class Problem:
         return warnings + suspected_leaks(self.dataset, self.folds.tuning)
 
     def _facts(self) -> DataFacts:
-        dataset, accelerate = self.dataset, self.config.hpo.accelerate
+        dataset, X, accelerate = self.dataset, self.dataset.rows.X, self.config.hpo.accelerate
         y = dataset.rows.y[self.folds.tuning]
         kinds = Counter(column.kind for column in dataset.schema.columns)
         shares = np.bincount(y) / len(y) if dataset.target.classes else None
@@ -178,9 +208,12 @@ class Problem:
             columns=len(dataset.schema.columns),
             seed=self.config.execution.seed,
             has_categories=bool(kinds["category"] or kinds["text"]),
+            many_levels=accelerate and any(has_many_levels(X[name]) for name in X),
+            trees=len(dataset.target.classes) if dataset.target.task == "multiclass" else 1,
             weighted=dataset.rows.weights is not None,
             may_balance=not (accelerate and self.objective.smooth_metric.name in PROPER),
             may_pair=accelerate and kinds["number"] + kinds["date"] > 1,
+            may_cross=accelerate and len(dataset.schema.columns) > 1,
             class_ratio=1 if shares is None else float(shares[0] / shares[1]),
             impurity=float(impurity),
             distribution=self._distribution,

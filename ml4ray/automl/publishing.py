@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ml4ray.automl.fitting import Fitted
 from ml4ray.automl.problem import Problem
 from ml4ray.automl.searching import Searched
 from ml4ray.ensemble import diagnostics
-from ml4ray.fits.outcomes import Winner
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.report.html import render_report
 from ml4ray.report.search_report import search_report
@@ -24,7 +24,7 @@ from ml4ray.serving.outputs import predictor_output
 def publish(
     problem: Problem,
     searched: Searched,
-    winners: Mapping[str, Winner],
+    winners: Mapping[str, dict[str, Any]],
     fitted: Fitted,
     digests: Mapping[str, str],
     journal: Journal,
@@ -53,7 +53,10 @@ def publish(
 
 
 def _record(
-    problem: Problem, winners: Mapping[str, Winner], fitted: Fitted, digests: Mapping[str, str]
+    problem: Problem,
+    winners: Mapping[str, dict[str, Any]],
+    fitted: Fitted,
+    digests: Mapping[str, str],
 ) -> RunRecord:
     dataset, folds, metric = problem.dataset, problem.folds, problem.metric
     predictor, evaluation = fitted.predictor, fitted.evaluation
@@ -66,7 +69,8 @@ def _record(
         "best_model": predictor.model_best,
         "temperature": evaluation.temperature,
         "inference_seconds_per_row": fitted.seconds_per_row,
-        "winners": {name: winner.params for name, winner in winners.items()},
+        "winners": dict(winners),
+        "members": fitted.members,
         "split": {
             "policy": folds.policy.name,
             "tuning_rows": len(folds.tuning),

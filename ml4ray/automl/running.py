@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import optuna
+
+from ml4ray.automl.cluster import Cluster
 from ml4ray.automl.fingerprint import digests_of, fingerprint_of
+from ml4ray.automl.members import plan_ensemble
 from ml4ray.automl.preparing import announce, generate_features
 from ml4ray.automl.problem import Problem
-from ml4ray.automl.searching import search
+from ml4ray.automl.searching import Given, Search
 from ml4ray.config import Ml4Config
 from ml4ray.data.locations import Location
 from ml4ray.errors import listed
-from ml4ray.fits.outcomes import Winner
 from ml4ray.host.scratch import Scratch
 from ml4ray.report.search_report import search_warnings
 from ml4ray.runs.folder import open_for_writing
@@ -29,50 +34,77 @@ def run_roster(
     config: Ml4Config,
     path: Location | None,
     test: Any,
-    given: Mapping[str, dict[str, Any]] | None,
+    winners: Mapping[str, dict[str, Any]] | None,
+    members: Given | None,
     options: RunOptions,
 ) -> Run:
-    """Do what `fit_pipeline` describes. `given` are the hyperparameters of unsearched specs."""
+    """Do what `fit_pipeline` describes."""
     store = open_for_writing(path, reads=[data, test], writes=_FILES)
     problem = Problem.of(data, label, config, test)
     fingerprint = fingerprint_of(problem)
-    digests = digests_of(problem, fingerprint, given)
+    digests = digests_of(problem, fingerprint, [winners, members])
     with open_journal(store, fingerprint, options) as journal, Scratch() as bundle:
         if journal.folder.has_published(digests):
             journal.note("This run had already finished. --overwrite would repeat it.")
         else:
-            _run_steps(problem, digests, given or {}, journal, options.address, bundle)
+            spaces, named = problem.spaces.items(), winners or {}
+            winners = {name: named.get(name) or space.defaults() for name, space in spaces}
+            given = _given(problem, winners, members or {})
+            _run_steps(problem, digests, winners, given, journal, options.address, bundle)
     return Run(store)
+
+
+def _given(problem: Problem, winners: Mapping[str, dict[str, Any]], members: Given) -> Given:
+    """Return the parameters to fit for each spec that is not searched."""
+    names = [spec.name for spec in problem.specs if spec not in problem.searched]
+    given = {name: members.get(name, [winners[name]]) for name in names}
+    return given if any(given.values()) else {name: [winners[name]] for name in names}
+
+
+def _warm_up() -> None:
+    """Import what publishing needs while the workers fit, when the driver is idle."""
+    import_module("ml4ray.automl.publishing")
+    storage = optuna.storages.RDBStorage("sqlite://")  # this loads all of Optuna's migrations
+    storage.engine.dispose()
 
 
 def _run_steps(
     problem: Problem,
     digests: Mapping[str, str],
-    given: Mapping[str, dict[str, Any]],
+    winners: dict[str, dict[str, Any]],
+    given: Given,
     journal: Journal,
     address: str | None,
     bundle: Path,
 ) -> None:
-    with ThreadPoolExecutor(1) as background:
+    with ThreadPoolExecutor(1) as background, Cluster(problem, journal, address) as cluster:
         with journal.stage("prepare"):
             announce(problem, journal)
-            generating = background.submit(generate_features, problem)
-        searched = search(problem, generating, journal, address)
+        generating = background.submit(generate_features, problem)
+        if problem.searched:
+            background.submit(_warm_up)
+        searched = Search(problem, given, journal, cluster).run(generating)
         generated = generating.result()
+        generated.rows = None
+        plan = plan_ensemble(problem, searched.outcomes, given, generated, journal, cluster)
     used = set(generated.features.features_in)
     if unused := [name for name in problem.dataset.schema.names if name not in used]:
         dropped = listed(unused, 50)
         journal.note(f"Dropped, as they repeat another column or hardly vary: {dropped}.")
+    outcomes = searched.outcomes.items()
+    late = [name for name, each in outcomes if each.stopped_by_budget and not each.candidates]
+    if late and any(member.kept for member in plan.members):
+        journal.warn(f"The time limit left no room for {' or '.join(late)}.")
     trials = {spec.name: spec.trials(problem.config.hpo.num_trials) for spec in problem.searched}
+    searched = replace(searched, outcomes={name: searched.outcomes[name] for name in trials})
     for warning in search_warnings(searched.outcomes, trials):
         journal.warn(warning)
-    winners = {name: Winner(given.get(name) or s.defaults()) for name, s in problem.spaces.items()}
-    winners |= {name: each.winner for name, each in searched.outcomes.items() if each.winner}
+    winners = winners | {name: each.winner.params for name, each in outcomes if each.winner}
 
     # These import AutoGluon, which the background thread has done by now.
-    from ml4ray.automl.fitting import fit_winners, steady_fits
+    from ml4ray.automl.fitting import fit_members, steady_fits
     from ml4ray.automl.publishing import publish
 
     with steady_fits(journal):
-        fitted = fit_winners(problem, generated, winners, journal, bundle / "predictor")
+        fitted = fit_members(problem, generated, plan, journal, bundle / "predictor")
     publish(problem, searched, winners, fitted, digests, journal, bundle)

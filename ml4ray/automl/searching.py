@@ -1,100 +1,170 @@
-"""The search stage: run the studies on Ray, or take their outcome from an earlier attempt."""
+"""The studies: run them on Ray, or take their outcome from an earlier attempt."""
 
 import time
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
 
-from ml4ray.automl.preparing import Generated
+from ml4ray.automl.cluster import Cluster
+from ml4ray.automl.preparing import Generated, fold_fitter
 from ml4ray.automl.problem import Problem
+from ml4ray.errors import NoWorkers
 from ml4ray.fits.outcomes import StudyOutcome
+from ml4ray.fits.records import FitResult
+from ml4ray.runs.fingerprint import digest
 from ml4ray.runs.journal import Journal
-from ml4ray.search.roster import RosterPlan
+from ml4ray.search.candidates import GivenPlan
+from ml4ray.search.study import StudyFactory
 
 if TYPE_CHECKING:
-    from ml4ray.models.fold_fitter import FoldFitter
+    from ml4ray.distributed.study_actor import StudyUpdate
 
-STAGE = "hyperparameter_search"
-WORKER_BYTES = 300e6  # a worker with the libraries imported
-BYTES_PER_CELL = 16
+STAGE, LATER_STAGE = "hyperparameter_search", "full_fits"
+Given = Mapping[str, Sequence[dict[str, Any]]]  # by spec, the parameters that no study chooses
 
 
 @dataclass(frozen=True)
 class Searched:
-    """How each study ended, and the time of all attempts at the search."""
+    """How each spec's study ended, and the time of all attempts at the trials."""
 
     outcomes: dict[str, StudyOutcome]
     seconds: float = 0
 
 
-def fit_memory(cells: int) -> float:
-    """Estimate the bytes that a worker needs for a fit, until its peak has been measured."""
-    return WORKER_BYTES + BYTES_PER_CELL * cells
+def numbered(params: Sequence[dict[str, Any]]) -> dict[int, dict[str, Any]]:
+    """Number sets of parameters for a `GivenPlan`."""
+    return {int(digest(each)[:12], 16): each for each in params}
 
 
-def search(
-    problem: Problem, generated: Future[Generated], journal: Journal, address: str | None
-) -> Searched:
-    """Run the studies, unless the log shows that they have ended. Ray runs only in this call."""
-    if not problem.searched:
-        by_autogluon = problem.config.hpo.provider == "autogluon"
-        reason = "delegated_to_autogluon" if by_autogluon else "disabled_by_config"
-        journal.skip(STAGE, problem.skip_reason or reason)
-        return Searched({})
-    config, file = problem.config, f"{journal.folder.log_folder}/outcome.json"
-    saved = journal.folder.store.read_json(file)
-    if saved:
-        outcomes = {name: StudyOutcome.from_dict(each) for name, each in saved["outcomes"].items()}
-        more_time = saved["time_limit"] != config.engine.time_limit
+class Search:
+    """Runs a problem's studies, and beside them the fits of the specs that are not searched."""
+
+    def __init__(self, problem: Problem, given: Given, journal: Journal, cluster: Cluster) -> None:
+        self._problem, self._journal, self._cluster = problem, journal, cluster
+        unsearched = (spec for spec in problem.specs if given.get(spec.name))
+        self._given = [spec for spec in unsearched if cluster.takes(spec)]
+        self._params = given
+        self._file = f"{journal.folder.log_folder}/outcome.json"
+        self._stage = ExitStack()
+        self._searching = {spec.name for spec in problem.searched}
+        earlier = [r["at"] for r in journal.folder.history if r["kind"] == "progress"]
+        self._seconds = earlier[-1] - earlier[0] if earlier else 0
+
+    def run(self, generated: Future[Generated]) -> Searched:
+        """Return the outcomes. What the log holds is not fitted again."""
+        problem, journal, config = self._problem, self._journal, self._problem.config
+        if not problem.searched:
+            by_autogluon = config.hpo.provider == "autogluon"
+            reason = "delegated_to_autogluon" if by_autogluon else "disabled_by_config"
+            journal.skip(STAGE, problem.skip_reason or reason)
+            if not self._given:
+                return Searched({})
+        saved = journal.folder.store.read_json(self._file) or {}
+        asked = {"num_trials": config.hpo.num_trials, "time_limit": config.engine.time_limit}
+        outcomes = {n: StudyOutcome.from_dict(o) for n, o in saved.get("outcomes", {}).items()}
         cut = any(outcome.stopped_by_budget for outcome in outcomes.values())
-        if saved["num_trials"] == config.hpo.num_trials and not (cut and more_time):
-            journal.skip(STAGE, "finished_earlier")
-            return Searched(outcomes, saved["seconds"])
-    if journal.results:
-        journal.note(f"Continuing the search from the {len(journal.results):,} fits in its log.")
-    earlier = [record["at"] for record in journal.folder.history if record["kind"] == "progress"]
-    start = journal.seconds - (earlier[-1] - earlier[0] if earlier else 0)
-    with journal.stage(STAGE):
-        outcomes = _run(problem, generated, journal, address)
-    searched = Searched(outcomes, journal.seconds - start)
-    limits = {"num_trials": config.hpo.num_trials, "time_limit": config.engine.time_limit}
-    journal.folder.store.write_json(file, limits | asdict(searched))
-    return searched
+        more_time = cut and saved["time_limit"] != asked["time_limit"]
+        stored = journal.kept.names()
+        journal.forget(lambda result: self._is_useless(result, stored, more_time))
+        fits = digest(
+            [problem.layout, {spec.name: self._params[spec.name] for spec in self._given}]
+        )
+        with self._stage:
+            if (
+                problem.searched
+                and saved.get("num_trials") == asked["num_trials"]
+                and not more_time
+            ):
+                journal.skip(STAGE, "finished_earlier")
+                self._searching, self._seconds = set(), saved["seconds"]
+                kept = {n for o in outcomes.values() for each in o.candidates for n in each.kept}
+                if saved["fits"] == fits and kept <= stored:
+                    return Searched(outcomes, self._seconds)
+            elif journal.results:
+                journal.note(f"Continuing from the {len(journal.results):,} fits in the log.")
+            self._stage.enter_context(journal.stage(STAGE if self._searching else LATER_STAGE))
+            outcomes = self._outcomes(generated)
+            self._end_trials(list(self._searching))
+        searched = Searched(outcomes, self._seconds)
+        journal.folder.store.write_json(self._file, asked | {"fits": fits} | asdict(searched))
+        return searched
 
+    def update(self, study: str, update: "StudyUpdate") -> None:
+        if update.progress.phase != "searching":
+            self._end_trials([study])
 
-def _run(
-    problem: Problem, generated: Future[Generated], journal: Journal, address: str | None
-) -> dict[str, StudyOutcome]:
-    # Ray is imported here, so that a run without a search never pays for it.
-    from ml4ray.distributed.budget_actor import SearchLimits
-    from ml4ray.distributed.running import run_studies
-    from ml4ray.distributed.session import ray_session
+    def tick(self, cpus: int) -> bool:
+        return False
 
-    deadline = journal.origin + problem.search_seconds
-    if time.time() >= deadline:
-        return _replayed(problem, journal)
-    execution, timeout = problem.config.execution, problem.config.hpo.fit_timeout
-    memory = fit_memory(problem.dataset.rows.X.size)
-    limits = SearchLimits(deadline, execution.max_cpus, timeout, memory, execution.worker_wait)
+    def _end_trials(self, studies: Sequence[str]) -> None:
+        """Move on to the later stage, once no study has trials left."""
+        if self._searching and not (left := self._searching.difference(studies)):
+            self._stage.close()
+            self._seconds += self._journal.stages[STAGE]["seconds"]
+            self._stage.enter_context(self._journal.stage(LATER_STAGE))
+            self._searching = left
+        self._searching.difference_update(studies)
 
-    def prepare() -> tuple[list[RosterPlan], "FoldFitter"]:
-        prepared = generated.result()
-        fitter, prepared.fitter = prepared.fitter, None
-        assert fitter
-        return problem.plans(), fitter
+    def _is_useless(self, result: FitResult, stored: set[str], more_time: bool) -> bool:
+        """Whether a logged fit's model is gone, is of other folds, or deserves more rounds now."""
+        detail, layout = result.score.detail, self._problem.layout
+        if "layout" not in detail:
+            # Only the search's own folds keep their numbers when the bag changes.
+            return result.key.fold >= len(self._problem.folds.search)
+        if more_time and result.score.status == "short":
+            return True
+        if detail["layout"] == layout and detail.get("kept") in stored:
+            return False
+        if result.key.stage != "trial" or result.key.trial < self._problem.config.hpo.portfolio:
+            return True
+        detail.pop("kept", None)  # the trial's score still holds
+        return False
 
-    with ray_session(address, cpus=execution.max_cpus, dashboard=execution.dashboard) as dashboard:
-        if dashboard:
-            journal.note(f"The Ray dashboard is at http://{dashboard} while the search runs.")
-        names = [spec.name for spec in problem.searched]
-        return run_studies(names, prepare, limits, journal, sign=problem.metric.sign)
+    def _plans(self) -> list[StudyFactory]:
+        problem = self._problem
+        given = (
+            GivenPlan(problem.fit_plan(spec), "given", numbered(self._params[spec.name]))
+            for spec in self._given
+        )
+        return [*problem.plans(), *given]
 
+    def _outcomes(self, generated: Future[Generated]) -> dict[str, StudyOutcome]:
+        problem, journal = self._problem, self._journal
+        if not self._cluster.has_time:
+            return self._on_head(None)
+        names = [spec.name for spec in (*problem.searched, *self._given)]
+        end = journal.origin + problem.search_seconds if self._searching else None
+        try:
+            return self._cluster.run(
+                names,
+                lambda: (self._plans(), fold_fitter(problem, generated.result())),
+                self,
+                trials_end=end,
+            )
+        except NoWorkers:
+            if self._searching:
+                raise
+        journal.note("The cluster has no workers, so the head makes the remaining fits.")
+        return self._on_head(generated.result() if problem.searched else None)
 
-def _replayed(problem: Problem, journal: Journal) -> dict[str, StudyOutcome]:
-    """Return the outcomes that the log alone gives, for a search with no time left."""
-    outcomes = {}
-    for plan in problem.plans():
-        study = plan.build(result for result in journal.results if result.study == plan.name)
-        study.close()
-        outcomes[plan.name] = study.outcome()
-    return outcomes
+    def _on_head(self, generated: Generated | None) -> dict[str, StudyOutcome]:
+        """Replay the log and end the trials. Given features, make the other fits one by one."""
+        problem, journal, outcomes = self._problem, self._journal, {}
+        fitter = generated and fold_fitter(problem, generated)
+        deadline = time.monotonic() + problem.fit_seconds - journal.seconds
+        for plan in self._plans():
+            study = plan.build(result for result in journal.results if result.study == plan.name)
+            study.wind_down()
+            while fitter and not study.finished and time.monotonic() < deadline:
+                from ml4ray.distributed.fit_task import run_fit
+
+                fit = next(study.wanted())
+                fit = replace(fit, threads=min(problem.head_cores, fit.useful_threads))
+                journal.record([result := run_fit(fitter, fit, deadline, "head")])
+                journal.check()
+                study.record(result.without_model())
+            study.close()
+            outcomes[plan.name] = study.outcome()
+        return outcomes

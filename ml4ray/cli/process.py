@@ -1,5 +1,7 @@
 """The process around a command: its clock, its signals, its messages and its exit status."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -37,6 +39,9 @@ def run(app: Callable[[], None]) -> None:
             raise
         place = error.filename or "a temporary file"
         sys.exit(printable(f"ml4ray: Cannot write {place}: {os.strerror(error.errno)}."))
+    finally:
+        # Otherwise Python would end by walking all that the libraries define, for over a second.
+        atexit.register(gc.freeze)
 
 
 def _cancel(number: int, frame: FrameType | None) -> None:

@@ -38,8 +38,10 @@ class Hpo(Section):
     parallel_trials: int = key(4, "Trials that a study keeps open. It changes the draws.", ge=1)
     startup_trials: int = key(10, "Trials drawn before the sampler starts to learn.", ge=1)
     accelerate: bool = key(
-        True, "Warm starts, cheap screening and early stops. false makes every trial a full fit."
+        True, "A portfolio, cheap screens and early stops. false makes every trial a full fit."
     )
+    portfolio: int = key(2, "Known good settings per spec that are fitted in full first.", ge=0)
+    finalists: int = key(1, "The most trials per spec that are then fitted in full.", ge=1)
     sampler: Literal["tpe", "random", "cmaes"] = key("tpe", "The Optuna sampler.")
     pruner: Literal["wilcoxon", "median", "hyperband", "none"] = key(
         "wilcoxon", "Ends poor trials between folds. Temporal folds are never pruned."
@@ -67,7 +69,9 @@ class Roster(Section):
 
 class Engine(Section):
     time_limit: float | None = key(None, "Seconds for the whole run. null: no limit.", gt=0)
-    num_bag_folds: int = key(5, "Folds of the final bag. 0 fits each model once.", ge=0, le=100)
+    num_bag_folds: Annotated[int, Field(ge=0, le=100)] | Literal["auto"] = key(
+        5, "Folds of the bag. 0 fits each model once. auto: 8 on a small table, else 5."
+    )
     num_stack_levels: int = key(0, "Stacking levels above the first. Needs bagging.", ge=0, le=3)
     weighted_ensemble: bool = key(True, "Blend the models. false ships the best single one.")
     refit_full: bool = key(
@@ -89,6 +93,9 @@ class Execution(Section):
     seed: int = key(0, "Seeds the splits, the samplers and the models.", ge=0, lt=2**31)
     max_cpus: int | None = key(None, "The most cores that the run uses at once.", ge=1)
     device: Literal["cpu", "cuda"] = key("cpu", "Where the final fit runs. Trials use CPUs.")
+    final_fit: Literal["cluster", "head"] = key(
+        "cluster", "Where the refit runs, and the fits of specs that are not searched."
+    )
     dashboard: bool = key(False, "Give an embedded Ray its dashboard, on loopback.")
     worker_wait: float = key(
         900, "Seconds to wait for a node that can run a fit, when the cluster has none.", gt=0
@@ -108,6 +115,11 @@ class Split(Section):
         "backtest", "What becomes of the features that only stand for the time column."
     )
     copies_together: bool = key(True, "Keep rows that are copies on one side of every split.")
+    out_of_fold: bool = key(
+        False,
+        "Score a bagged run out of fold, and reserve no holdout. "
+        "With a time column or split.holdout_fraction, there is one all the same.",
+    )
     holdout_fraction: float | None = key(
         None, "Share of rows held out. null: 500 rows, within 10% to 20%.", gt=0, le=0.5
     )

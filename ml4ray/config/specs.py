@@ -55,10 +55,12 @@ class Parameter(Section):
 
 
 class Screening(Section):
-    """How a booster's trials are made cheap, and at what learning rate its finalists ship."""
+    """How a booster's trials are made cheap, and how those that may ship are fitted."""
 
     cheap: dict[str, Any]  # set in every screen, and not drawn; it includes learning_rate
     ship: dict[str, Any] = {}  # what finalists get for those of them that the space would draw
+    full: dict[str, Any] = {}  # set in every full fit, unless the space sets it
+    portfolio_rate: str = "0.05"  # an expression for the learning rate of the portfolio
     ship_rate: tuple[float, float]
     ship_rounds: int  # within ship_rate, the rate is chosen to need about this many rounds
     round_cost: str  # an expression for the work of one round, in any unit

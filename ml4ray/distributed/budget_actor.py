@@ -23,11 +23,12 @@ unlisted: Any = ray.method(enable_task_events=False)
 class SearchLimits:
     """What one search may use."""
 
-    deadline: float = math.inf  # by time.time()
+    deadline: float = math.inf  # of all fits, by time.time()
     max_cpus: int | None = None
     fit_timeout: float = math.inf
     fit_memory: float = 2**28  # bytes, until a peak has been measured
     worker_wait: float = 900
+    trials_end: float = math.inf
     search: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells searches apart
 
 

@@ -79,7 +79,7 @@ def _private_peak() -> float:
 def run_fits(
     workload: Workload, fits: Sequence[FitRequest], seconds: float, actor: str
 ) -> tuple[list[FitResult], float]:
-    """Return the fits' results and the worker's peak memory."""
+    """Return the fits' results and the worker's peak memory. All should end within `seconds`."""
     deadline, first = time.monotonic() + seconds, fits[0]
     evaluator = _unpack(workload)
     evaluator.load(first.study)
@@ -87,17 +87,20 @@ def run_fits(
     pools = _thread_pools(len(sys.modules))
     os.environ["OMP_NUM_THREADS"] = str(first.threads)
     # Only from here may the task be interrupted: a broken import would poison the worker.
-    _study_actor(actor).started.remote(first.key, node)
+    seconds_left = _study_actor(actor).started.remote(first.key, node)
+    if first.siblings and math.isfinite(seconds):
+        # The task may have queued. The actor is asked, as the nodes' clocks need not agree.
+        deadline = ray.get(seconds_left) + time.monotonic()
     with pools.limit(limits=first.threads), warnings.catch_warnings(action="ignore"):
-        results = [_run(evaluator, fit, deadline, node[:8]) for fit in fits]
+        results = [run_fit(evaluator, fit, deadline, node[:8]) for fit in fits]
     return results, _private_peak()
 
 
-def _run(evaluator: Evaluator, fit: FitRequest, deadline: float, node: str) -> FitResult:
+def run_fit(evaluator: Evaluator, fit: FitRequest, deadline: float, node: str) -> FitResult:
     """Time one fit. An error of the model's makes it a failed one."""
     started, begun = time.time(), time.monotonic()
     try:
-        score = evaluator.evaluate(fit, deadline - begun)
+        score = evaluator.evaluate(fit, min(fit.seconds, fit.share * (deadline - begun)))
     except MemoryError:
         raise
     except Exception as error:

@@ -37,8 +37,7 @@ class JournalMonitor:
         self._cpus = 0
 
     def update(self, study: str, update: StudyUpdate) -> None:
-        for result in update.results:
-            self._journal.record(result)
+        self._journal.record(update.results)
         self._used[study] += sum(result.core_seconds for result in update.results)
         for trial in update.trials:
             self._counts[study][trial.state] += 1

@@ -16,6 +16,12 @@ from ml4ray.search.study import StudyFactory
 _idle_actors: dict[tuple[str, str], Actors] = {}
 
 
+def lasting_actors() -> Actors:
+    """Return the idle actors that this process's connection to Ray keeps between searches."""
+    context = ray.get_runtime_context()
+    return _idle_actors.setdefault((context.get_node_id(), context.get_worker_id()), {})
+
+
 def run_studies(
     names: Sequence[str],
     prepare: Callable[[], tuple[Sequence[StudyFactory], Evaluator]],
@@ -24,17 +30,15 @@ def run_studies(
     *monitors: Monitor,
     sign: int = 1,
     stoppable: bool = True,
-    keep_actors: bool = False,
+    idle_actors: Actors | None = None,
+    imports: Sequence[str] = (),
 ) -> dict[str, StudyOutcome]:
     """Run the named studies side by side, continuing from the journal's log and adding to it.
 
     `prepare` is called once the actors are starting. The `monitors` see each update before the log
-    does. `sign` and `stoppable` are those of `JournalMonitor`.
+    does. `sign` and `stoppable` are those of `JournalMonitor`, and the rest of `StudyGroup`.
     """
-    context = ray.get_runtime_context()
-    connection = context.get_node_id(), context.get_worker_id()
-    idle_actors = _idle_actors.setdefault(connection, {}) if keep_actors else None
-    with StudyGroup(names, limits, idle_actors) as group:
+    with StudyGroup(names, limits, idle_actors, imports) as group:
         factories, evaluator = prepare()
         group.put(evaluator, type(evaluator).__module__)
         del evaluator  # the object store's copy is the only one needed

@@ -46,10 +46,12 @@ class StudyRunner:
         limits: SearchLimits,
         history: Sequence[FitResult],
         actor: str,
+        rank: int,
     ) -> None:
         self._title, self._actor, self._limits = factory.name, actor, limits
         self._study = study = factory.build(history)
-        self._dispatcher = Dispatcher(study, time.time, limits.deadline, limits.max_cpus, history)
+        shared = study, time.time, limits.deadline, limits.max_cpus, history
+        self._dispatcher = Dispatcher(*shared, trials_end=limits.trials_end, rank=rank)
         self._pool = TaskPool(workload, actor, limits.fit_memory, limits.fit_timeout, self._on_done)
         self._wake = asyncio.Event()
         self._done = asyncio.Event()
@@ -71,17 +73,19 @@ class StudyRunner:
                     await self._wake.wait()
             self._wake.clear()
 
-    def started(self, key: FitKey, node: str) -> None:
+    def started(self, key: FitKey, node: str) -> float:
         self._pool.started(key, node)
         if not self._study.wants(key):
             self._wake.set()
+        return self._dispatcher.seconds_left
 
     async def poll(self, budget: ActorHandle, wind_down: bool) -> StudyUpdate:
         if self._budget is None or budget != self._budget:
             self._budget, self._declared = budget, None
             self._wake.set()
         if wind_down:
-            self._study.wind_down()
+            self._study.wind_down(hurry=True)
+            self._wake.set()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._done.wait(), POLL_SECONDS)
         results, self._outbox = self._outbox, []
@@ -124,7 +128,7 @@ class StudyRunner:
     def _on_done(self, task: RunningTask, results: list[FitResult]) -> None:
         self._wake.set()
         self._outbox += results
-        self._dispatcher.finish(task.fits, results, died=task.died)
+        self._dispatcher.finish(task.fits, map(FitResult.without_model, results), died=task.died)
 
     def _answered(self, call: ObjectRef, done: "asyncio.Future[tuple[Grant, Capacity]]") -> None:
         if done.exception():
@@ -156,15 +160,17 @@ class StudyActor:
         workload: Workload,
         limits: SearchLimits,
         history: Sequence[FitResult],
+        rank: int,
     ) -> None:
         """Replay `history`, then search. The call ends with an error, or once abandoned."""
-        self._runner = StudyRunner(factory, workload, limits, history, self._name)
+        self._runner = StudyRunner(factory, workload, limits, history, self._name, rank)
         self._ready.set()
         await self._runner.run()
 
     @unlisted
-    async def started(self, key: FitKey, node: str) -> None:
-        self._runner.started(key, node)
+    async def started(self, key: FitKey, node: str) -> float:
+        """Note that a task has begun, and return the seconds until all fits must have ended."""
+        return self._runner.started(key, node)
 
     @unlisted
     async def poll(self, budget: ActorHandle, wind_down: bool) -> StudyUpdate:

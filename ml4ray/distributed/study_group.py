@@ -15,17 +15,21 @@ from ml4ray.distributed.budget_actor import BudgetActor, SearchLimits
 from ml4ray.distributed.fit_task import Evaluator, Workload
 from ml4ray.distributed.session import ON_HEAD, cluster_capacity
 from ml4ray.distributed.study_actor import StudyActor, StudyUpdate
-from ml4ray.errors import RunError
+from ml4ray.errors import NoWorkers, RunError
 from ml4ray.fits.outcomes import StudyOutcome
 from ml4ray.fits.records import FitResult
 from ml4ray.host.versions import package_versions
 from ml4ray.search.study import StudyFactory
 
 ABANDON_SECONDS = 1.5
-ACTOR_IMPORTS = ["ray.tune.search.optuna", "ml4ray.search.roster"]
 MAX_RESTARTS = 10  # of one actor, with no new result in between
 
 Actors = dict[str | None, ActorHandle]  # by study, with the budget under None
+
+
+def dismiss(actors: Actors) -> None:
+    for actor in actors.values():
+        ray.kill(actor)
 
 
 class Monitor(Protocol):
@@ -40,13 +44,18 @@ class Monitor(Protocol):
 class StudyGroup:
     """Runs studies side by side on a connected Ray, and leaves nothing behind on it.
 
-    The actors start on entry, so that their imports overlap the driver's own preparation. Given
+    The actors start on entry, so that their `imports` overlap the driver's own preparation. Given
     `idle_actors`, it takes its actors from there and leaves them there for the next search.
     """
 
     def __init__(
-        self, studies: Sequence[str], limits: SearchLimits, idle_actors: Actors | None = None
+        self,
+        studies: Sequence[str],
+        limits: SearchLimits,
+        idle_actors: Actors | None = None,
+        imports: Sequence[str] = (),
     ) -> None:
+        self._imports = imports
         self._names = studies
         self._limits = limits
         self._idle_actors = idle_actors
@@ -73,8 +82,7 @@ class StudyGroup:
         if self._idle_actors is not None and error is None and not busy:
             self._idle_actors.update(self._actors)
             return
-        for actor in self._actors.values():
-            ray.kill(actor)
+        dismiss(self._actors)
 
     def put(self, evaluator: Evaluator, *imports: str) -> None:
         """Put the data in the object store, once for all fits, with the modules that it needs."""
@@ -96,7 +104,8 @@ class StudyGroup:
                 cpus, looked = cluster_capacity().cpus, time.monotonic()
                 had_cpus = looked if cpus else had_cpus
                 self._check_patience(looked - had_cpus)
-            wind_down = True in [monitor.tick(cpus) for monitor in monitors]
+            asked = [monitor.tick(cpus) for monitor in monitors]  # every monitor must tick
+            wind_down = any(asked)
             for name in self._factories.keys() - outcomes.keys() - set(self._polls.values()):
                 self._polls[self._actors[name].poll.remote(self._actors[None], wind_down)] = name
             calls = [*self._liveness_calls, *self._polls]
@@ -111,8 +120,7 @@ class StudyGroup:
 
     def _spawn(self, study: str | None) -> None:
         name = f"ml4ray {study or 'budget'} {uuid.uuid4().hex[:8]}"
-        imports = ACTOR_IMPORTS if self._idle_actors is None else []
-        arguments = (study, name, imports) if study else ()
+        arguments = (study, name, self._imports) if study else ()
         kind: Any = StudyActor if study else BudgetActor
         self._actors[study] = kind.options(name=name, resources=ON_HEAD).remote(*arguments)
 
@@ -122,7 +130,7 @@ class StudyGroup:
             self._liveness_calls[actor.watch.remote()] = None
         else:
             arguments = self._factories[study], self._workload, self._limits, self._results[study]
-            self._liveness_calls[actor.run.remote(*arguments)] = study
+            self._liveness_calls[actor.run.remote(*arguments, self._names.index(study))] = study
 
     def _collect(self, ref: ObjectRef, monitors: Iterable[Monitor]) -> None:
         study = self._polls.pop(ref)
@@ -131,7 +139,7 @@ class StudyGroup:
         except (exceptions.RayActorError, exceptions.OutOfMemoryError):
             return  # the actor died; `_replace` will restart it
         if update.results:
-            self._results[study] += update.results
+            self._results[study] += map(FitResult.without_model, update.results)
             self._restarts.clear()
         # A restarted actor reports all of its trials again.
         trials = [trial for trial in update.trials if (study, trial.number) not in self._reported]
@@ -161,7 +169,7 @@ class StudyGroup:
 
     def _check_patience(self, waited: float) -> None:
         if waited > self._limits.worker_wait:
-            raise RunError(
+            raise NoWorkers(
                 f"No node has offered Ray a CPU for {waited:.0f} s, so no fit can run. Add workers "
                 "or raise execution.worker_wait, then repeat the command to continue."
             )

@@ -1,4 +1,4 @@
-"""A bag whose folds are fitted side by side, in threads of the driver.
+"""A bag whose folds are adopted from the workers, or fitted in threads of the driver.
 
 AutoGluon's parallel folds are Ray tasks that may land on any node and save to its disk, and its
 sequential folds leave most cores idle on a small table.
@@ -9,6 +9,8 @@ import copy
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -18,6 +20,7 @@ from autogluon.core.utils.exceptions import TimeLimitExceeded
 
 from ml4ray.host.memory import free_memory
 from ml4ray.models.family import choose_features
+from ml4ray.models.kept import adopt, is_kept
 
 FOLD_COPIES = 4  # of the table, at the peak of one fold's fit
 MIN_FOLD_SECONDS = 0.2
@@ -30,6 +33,10 @@ class ThreadedFolds(SequentialLocalFoldFittingStrategy):
     num_cpus: int
 
     def after_all_folds_scheduled(self) -> None:
+        if is_kept(self._folder(self.jobs[0])):
+            for job in self.jobs:
+                self._adopt(job)
+            return
         jobs, width = self.jobs, self._width()
         if self.time_limit is not None and self.time_limit <= 0:
             raise TimeLimitExceeded
@@ -43,6 +50,21 @@ class ThreadedFolds(SequentialLocalFoldFittingStrategy):
                 self._update_bagged_ensemble(*fit.result(), job)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def _folder(self, job: dict[str, Any]) -> Path:
+        return Path(self.bagged_ensemble_model.path, job["model_name_suffix"])
+
+    def _adopt(self, job: dict[str, Any]) -> None:
+        """Do what `_update_bagged_ensemble` does, without loading the model and saving it again."""
+        bag, (train, val) = self.bagged_ensemble_model, job["fold"]
+        kept = adopt(self._folder(job), self.y.iloc[train])
+        self.oof_pred_proba[val] += kept.output
+        self.oof_pred_model_repeats[val] += 1
+        times = SimpleNamespace(fit_time=kept.fit_seconds, predict_time=kept.predict_seconds)
+        times.predict_1_time, times.predict_n_size = None, len(val)
+        bag._add_child_times_to_bag(times)
+        bag._add_child_num_cpus(kept.threads)
+        bag._add_child_num_gpus(0)
 
     def _width(self) -> int:
         if not getattr(self.model_base, "threaded", False):
@@ -69,6 +91,10 @@ class HeadBag(StackerEnsembleModel):
 
     def _preprocess_set_features(self, X: pd.DataFrame, feature_metadata: Any = None) -> None:
         choose_features(self, X, feature_metadata)
+
+    def _validate_fit_memory_usage(self, **kwargs: Any) -> Any:
+        kept = is_kept(Path(self.path, "S1F1"))
+        return (None, None) if kept else super()._validate_fit_memory_usage(**kwargs)
 
     def _get_fold_fitting_strategy(self, model_base: Any, num_gpus: Any) -> type:
         return ThreadedFolds

@@ -22,9 +22,17 @@ MIN_IMPORTANCE_SECONDS = 0.5
 
 
 def feature_importance(
-    predictor: TabularPredictor, scored: Scored, seconds: float
+    predictor: TabularPredictor, scored: Scored, seconds: float, last_fold: np.ndarray | None = None
 ) -> dict[str, float]:
-    """Return the score lost when a column is shuffled, on as many held-out rows as time affords."""
+    """Return the score lost when a column is shuffled, on as many unseen rows as time affords.
+
+    Where `scored` is out of fold, the rows of the `last_fold` go through that fold's models alone.
+    """
+    if last_fold is not None and seconds > 0:
+        inside = PredictorInternals(predictor)
+        rows = scored.rows.take(np.flatnonzero(scored.rows.X.index.isin(last_fold)))
+        with inside.last_fold_only():
+            return feature_importance(predictor, replace(scored, rows=rows), seconds)
     inside = PredictorInternals(predictor)
     names = inside.features.features_in
     per_row = inside.prediction_seconds(predictor.model_best) or 1e-5

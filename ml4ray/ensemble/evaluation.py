@@ -17,6 +17,7 @@ from ml4ray.errors import InputError
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.scoring import calibration
 from ml4ray.scoring.best_constant import best_constant, predicting
+from ml4ray.scoring.blend import Blend
 from ml4ray.scoring.metrics import Metric
 from ml4ray.scoring.scored import Scored
 from ml4ray.splits.plan import FoldPlan
@@ -88,18 +89,22 @@ def evaluate(
     metric: Metric,
     engine: Engine,
     rows_for_cut: Callable[[], Scored],
+    blend: Blend | None = None,
 ) -> Evaluation:
     """Score the models before their refit, on the holdout or, if there is none, out of fold.
 
-    `rows_for_cut` gives the best model's out-of-fold output on tuning rows.
+    `rows_for_cut` gives the best model's out-of-fold output on tuning rows. `blend` is the best
+    model's, if that is one.
     """
-    target, at = dataset.target, folds.holdout
+    target, at, best = dataset.target, folds.holdout, predictor.model_best
     if len(at):
         outputs = model_outputs(predictor, dataset.rows.take(at).X, target, predictor.model_names())
         models = _scored(outputs, at, dataset, metric)
     else:
         models = validated(predictor, dataset, metric)
-    scored = uncalibrated = models[predictor.model_best]
+        if blend:
+            models[best] = replace(models[best], output=blend.output)
+    scored = uncalibrated = models[best]
     rows, drifts, groups = scored.rows, folds.temporal, folds.policy.groups
     scored = replace(scored, groups=None if groups is None else groups[rows.X.index])
 

@@ -1,12 +1,13 @@
-"""AutoGluon's fit of the winners, in the driver's own process."""
+"""AutoGluon's fit, in the driver's own process: it adopts kept models, and trains the others."""
 
 import copy
 import io
 import shutil
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stderr
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -16,27 +17,31 @@ import pandas as pd
 from autogluon.tabular import TabularPredictor
 
 from ml4ray.config import Ml4Config
-from ml4ray.config.specs import Spec
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.ensemble.bag import HeadBag
 from ml4ray.ensemble.evaluation import validated
 from ml4ray.ensemble.label_unit import LabelUnit
-from ml4ray.ensemble.plan import MIN_BAG_FOLDS, ROWS_GROWTH, EnsemblePlan
+from ml4ray.ensemble.plan import EnsemblePlan, Member
 from ml4ray.errors import RunError
 from ml4ray.features.generator import TableFeatures, blanked
 from ml4ray.features.time_like import TimeChoice
 from ml4ray.features.units import SAME
+from ml4ray.fits.kept import KeptFit
 from ml4ray.internals.autogluon import PredictorInternals
+from ml4ray.models.kept import adopting
+from ml4ray.models.label_columns import splitting_by
 from ml4ray.models.stopping import halting_after
+from ml4ray.scoring.blend import Blend, choose_blend
 from ml4ray.scoring.objective import Objective
 from ml4ray.splits.plan import FoldPlan
 
 OVERRUN_SECONDS = 3  # of boosting, for a first model that the time limit left no room for
+ROWS_GROWTH = 1.3  # a refit trains on the validation rows and the holdout too
 
 
 @dataclass(frozen=True)
 class FinalFit:
-    """Fits winners with AutoGluon, on the tuning rows and our own folds. Only `refit` sees more."""
+    """Fits members with AutoGluon, on the tuning rows and our own folds. Only `refit` sees more."""
 
     dataset: Dataset
     folds: FoldPlan
@@ -47,72 +52,90 @@ class FinalFit:
     time_choice: TimeChoice = field(default_factory=TimeChoice)
 
     def fit(
-        self,
-        winners: Sequence[tuple[Spec, Mapping[str, Any]]],
-        plan: EnsemblePlan,
-        seconds: float | None,
-        path: Path,
-    ) -> TabularPredictor:
-        """Fit the models in the order given. If time allows none, overrun to fit the first."""
+        self, plan: EnsemblePlan, seconds: float | None, path: Path
+    ) -> tuple[TabularPredictor, Blend | None]:
+        """Fit and blend the members. If time allows none, overrun to fit the first."""
         has_time = seconds is None or seconds > 0
-        predictor = self._fit(winners, plan, seconds, path) if has_time else None
+        predictor = self._fit(plan, seconds, path) if has_time else None
         if predictor is None or (seconds is not None and not predictor.model_names()):
             shutil.rmtree(path, ignore_errors=True)
             # Without AutoGluon's limit nothing is skipped, but a booster still stops adding rounds.
-            folds = min(plan.bag_folds, 0 if len(self.folds.holdout) else MIN_BAG_FOLDS)
             with halting_after(OVERRUN_SECONDS):
-                predictor = self._fit(winners[:1], EnsemblePlan(folds, 0, False), None, path)
+                predictor = self._fit(EnsemblePlan(plan.members[:1]), None, path)
         if not predictor.model_names():
             reasons = "; ".join(f"{name}: {why}" for name, why in failures(predictor).items())
             raise RunError(f"No model could be fitted on this machine. {reasons}")
+        inside = PredictorInternals(predictor)
         if self.objective.unit != SAME:
             # The trainer goes on in standard units. The learner, which the user meets, converts.
-            cleaner = LabelUnit(self.objective.unit)
-            PredictorInternals(predictor).convert_labels(cleaner, self.objective.metric.scorer)
+            inside.convert_labels(LabelUnit(self.objective.unit), self.objective.metric.scorer)
+        blend = self._blend(predictor, plan) if self.config.engine.weighted_ensemble else None
+        if blend:
+            inside.add_blend(blend.weights, self.objective.fit_arguments)
         if self.objective.metric.tunes_cut:
-            self._rank_at_own_cuts(predictor)
+            # AutoGluon takes its validation scores at a cut of 0.5.
+            for name, scored in validated(predictor, self.dataset, self.objective.metric).items():
+                inside.set_validation_score(name, scored.at_own_cut().score())
+            if not blend:
+                predictor.set_model_best(predictor.leaderboard()["model"].iloc[0])
         predictor.save()
-        return predictor
+        return predictor, blend
 
-    def _rank_at_own_cuts(self, predictor: TabularPredictor) -> None:
-        """Replace AutoGluon's validation scores, which it takes at a cut of 0.5."""
-        inside = PredictorInternals(predictor)
-        for name, scored in validated(predictor, self.dataset, self.objective.metric).items():
-            inside.set_validation_score(name, scored.at_own_cut().score())
-        blends = list(filter(inside.is_blend, predictor.model_names()))
-        # A blend is weighted by log loss, which is a steadier guide than few positives' flags.
-        best = blends[-1] if blends else predictor.leaderboard()["model"].iloc[0]
-        predictor.set_model_best(best)
+    def model_name(self, member: str) -> str:
+        """Return what AutoGluon calls a member, at the first level."""
+        return member + "_BAG_L1" * self.folds.bagged
+
+    def _blend(self, predictor: TabularPredictor, plan: EnsemblePlan) -> Blend:
+        if plan.blend:
+            weights = {self.model_name(name): w for name, w in plan.blend.weights.items()}
+            if weights.keys() <= set(predictor.model_names()):
+                return replace(plan.blend, weights=weights)
+        models = validated(predictor, self.dataset, self.objective.metric)
+        outputs = {name: scored.output for name, scored in models.items()}
+        return choose_blend(outputs, models[predictor.model_best])
 
     def refit_plan(
-        self, predictor: TabularPredictor, seconds: float
+        self,
+        predictor: TabularPredictor,
+        members: Sequence[Member],
+        seconds: float,
+        but: Sequence[str] = (),
     ) -> tuple[list[str], list[str]]:
-        """Split the best model's parts into those that `seconds` can refit, and the slowest others.
-
-        Bags go together or not at all, as AutoGluon would cut one that is left out to a fold.
-        """
+        """Split the best model's parts into those that `seconds` can refit, and the slowest."""
         inside = PredictorInternals(predictor)
         folds = max(1, inside.bag_folds)
         # Folds ran side by side, and a single fit uses the cores less well.
         growth = ROWS_GROWTH * min(self.cores, folds) ** 0.5 / folds
-        members = (name for name in inside.members() if not inside.is_blend(name))
-        costs = {name: growth * inside.fit_seconds(name) for name in members}
+        done = [self.model_name(member.name) for member in members if member.refit]
+        names = (name for name in inside.members() if not (inside.is_blend(name) or name in but))
+        costs = {name: 0 if name in done else growth * inside.fit_seconds(name) for name in names}
         parts = sorted(costs, key=costs.__getitem__)
-        count = sum(total <= seconds for total in accumulate(costs[name] for name in parts))
-        count = 0 if folds > 1 and count < len(parts) else count
+        totals = accumulate(costs[name] for name in parts)
+        count = sum(total <= max(seconds, 0) for total in totals)
         return parts[:count], parts[count:]
 
-    def refit(self, predictor: TabularPredictor, kept: Sequence[str] = ()) -> None:
-        """Retrain the best model's parts, but for `kept`, on every row, and ship those."""
+    def refit(
+        self, predictor: TabularPredictor, members: Sequence[Member], parts: Sequence[str]
+    ) -> None:
+        """Retrain some of the best model's parts on every row, and ship those with the others."""
         inside, arguments = PredictorInternals(predictor), {}
         train, val = inside.rows()
         if len(added := np.append(val, self.folds.holdout)):
             arguments["X_val"], arguments["y_val"] = self._for_refit(predictor, added)
         if self.time_choice.hidden != self.time_choice.hidden_in_refit:
             arguments["X"], arguments["y"] = self._for_refit(predictor, train)
-        for name in kept:
-            inside.skip_refit(name)
-        predictor.refit_full(predictor.model_best, **arguments, **self._resources)
+        for name in inside.members():
+            if not (inside.is_blend(name) or name in parts):
+                inside.skip_refit(name)
+        path = Path(predictor.path)
+        kept = {self._folder(path, m, 0, "_FULL"): m.refit for m in members if m.refit}
+        with adopting(kept), splitting_by(self.folds.policy):
+            predictor.refit_full(predictor.model_best, **arguments, **self._resources)
+
+    def _folder(self, path: Path, member: Member, fold: int, suffix: str = "") -> Path:
+        """Return where AutoGluon saves one of a member's fits."""
+        folder = path / "models" / (self.model_name(member.name) + suffix)
+        return folder / f"S1F{fold + 1}" if self.folds.bagged else folder
 
     def _for_refit(
         self, predictor: TabularPredictor, at: np.ndarray
@@ -131,13 +154,7 @@ class FinalFit:
     def _resources(self) -> dict[str, Any]:
         return {"num_cpus": self.cores, "num_gpus": int(self.config.execution.device == "cuda")}
 
-    def _fit(
-        self,
-        winners: Sequence[tuple[Spec, Mapping[str, Any]]],
-        plan: EnsemblePlan,
-        seconds: float | None,
-        path: Path,
-    ) -> TabularPredictor:
+    def _fit(self, plan: EnsemblePlan, seconds: float | None, path: Path) -> TabularPredictor:
         target, hpo = self.dataset.target, self.config.hpo
         weighted = self.dataset.rows.weights is not None
         predictor = TabularPredictor(
@@ -152,14 +169,19 @@ class FinalFit:
             learner_kwargs={"label_count_threshold": 1, "random_state": self.config.execution.seed},
         )
         models: dict[type, list[dict[str, Any]]] = defaultdict(list)
-        for rank, (spec, params) in enumerate(winners):
-            naming = {"ag_args": {"name": spec.title, "priority": -rank}}
-            models[spec.model_class()].append({**copy.deepcopy(params), **naming})
+        kept: dict[Path, KeptFit] = {}
+        for rank, member in enumerate(plan.members):
+            naming = {"ag_args": {"name": member.name, "priority": -rank}}
+            models[member.spec.model_class()].append({**copy.deepcopy(member.params), **naming})
+            folder = partial(self._folder, Path(predictor.path), member)
+            kept |= {folder(fold): fit for fold, fit in enumerate(member.kept)}
         search = {"num_trials": hpo.num_trials, "searcher": "auto", "scheduler": "local"}
         # AutoGluon's own search draws progress bars.
         with (
             redirect_stderr(io.StringIO()) if hpo.provider == "autogluon" else nullcontext(),
             self.features.hiding(self.time_choice.hidden),
+            adopting(kept),
+            splitting_by(self.folds.policy),
         ):
             return predictor.fit(
                 **self._validation(plan),
@@ -168,9 +190,8 @@ class FinalFit:
                 hyperparameter_tune_kwargs=search if hpo.provider == "autogluon" else None,
                 feature_generator=self.features,
                 ag_args_fit=dict(self.objective.fit_arguments),
-                aux_kwargs={"ag_args_fit": dict(self.objective.fit_arguments)},
                 time_limit=seconds,
-                fit_weighted_ensemble=self.config.engine.weighted_ensemble,
+                fit_weighted_ensemble=False,
                 dynamic_stacking=False,
                 calibrate=False,
                 calibrate_decision_threshold=False,
@@ -178,10 +199,9 @@ class FinalFit:
             )
 
     def _validation(self, plan: EnsemblePlan) -> dict[str, Any]:
-        rows, tuning = self.dataset.rows, self.folds.tuning
-        folds = self.folds.bag(plan.bag_folds) if plan.bag_folds else []
-        if len(folds) < 2:
-            train, val = (self._table(rows.take(side)) for side in self.folds.bag(1)[0])
+        rows, tuning, folds = self.dataset.rows, self.folds.tuning, self.folds.bag
+        if not self.folds.bagged:
+            train, val = (self._table(rows.take(side)) for side in folds[0])
             unbagged = {"num_bag_folds": 0, "num_stack_levels": 0}
             return {"train_data": train, "tuning_data": val, **unbagged}
         splits = [tuple(np.searchsorted(tuning, side) for side in fold) for fold in folds]

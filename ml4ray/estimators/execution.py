@@ -8,7 +8,7 @@ from functools import partial
 
 from ml4ray.distributed.budget_actor import SearchLimits
 from ml4ray.distributed.fit_task import Evaluator
-from ml4ray.distributed.running import run_studies
+from ml4ray.distributed.running import lasting_actors, run_studies
 from ml4ray.distributed.session import cluster_capacity, keep_ray
 from ml4ray.distributed.study_actor import StudyUpdate
 from ml4ray.estimators.failures import raise_fatal
@@ -44,7 +44,7 @@ class Execution:
         if cpus is not None and cpus < 0:
             cpus = None if cpus == -1 else max(1, cluster_capacity().cpus + 1 + cpus)
         names, limits = [plan.name for plan in plans], SearchLimits(deadline, cpus)
-        run = partial(run_studies, stoppable=timed, keep_actors=True)
+        run = partial(run_studies, stoppable=timed, idle_actors=lasting_actors())
         return run(names, lambda: (plans, evaluator), limits, self.journal, self)
 
     def update(self, study: str, update: StudyUpdate) -> None:

@@ -1,6 +1,6 @@
-"""What a study reports: its trials, its progress and its winner."""
+"""What a study reports: its trials, its progress, its candidates and its winner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 State = Literal["complete", "pruned", "failed"]  # of a trial
@@ -39,8 +39,17 @@ class Winner:
     params: dict[str, Any]
     trial: int | None = None  # None for the defaults
     value: float | None = None
-    core_seconds: float | None = None  # of one fit
-    holdout: list[float | None] | None = None  # its score on the holdout, then on each block of it
+    holdout: list[float | None] | None = None  # see `Detail.holdout`
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Parameters with a kept model for each of the bag's folds."""
+
+    params: dict[str, Any]
+    value: float | None  # the mean of its folds' scores
+    kept: list[str]  # the models' stored names, in the order of the folds
+    trained: dict[str, int]  # the mean of their `Detail.trained`
 
 
 @dataclass(frozen=True)
@@ -52,9 +61,11 @@ class StudyOutcome:
     stopped_by_budget: bool = False
     winner: Winner | None = None
     baseline: Winner | None = None
+    candidates: list[Candidate] = field(default_factory=list)
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "StudyOutcome":
         winners = {k: record[k] and Winner(**record[k]) for k in ("winner", "baseline")}
         trials = [TrialRecord(**trial) for trial in record["trials"]]
-        return cls(**{**record, **winners, "trials": trials})
+        candidates = [Candidate(**candidate) for candidate in record["candidates"]]
+        return cls(**{**record, **winners, "trials": trials, "candidates": candidates})

@@ -1,17 +1,20 @@
 """What a study asks of a fit, and what the fit returns."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from ml4ray.fits.limits import FitLimits, Screen
 
 # stopped: ended as hopeless, with a score that still ranks it.
+# short: given fewer rounds than it wanted, so that its candidate's other folds end in time too.
 # pruned: ended by a pruner during the fit, which ends its trial.
 # cut: ended by the clock or a cancel, so it says nothing about the parameters.
-Status = Literal["ok", "stopped", "pruned", "failed", "cut"]
-# trial: drawn by the sampler. recheck: a good screen, repeated on more rows.
-# confirm: the finalist, fitted in full. baseline: the library's defaults.
-Stage = Literal["trial", "recheck", "confirm", "baseline"]
+Status = Literal["ok", "stopped", "short", "pruned", "failed", "cut"]
+# trial: drawn by the sampler. baseline: the library's defaults.
+# portfolio: a trial's draws on the bag's folds, at a quick rate. confirm: the same at a low rate.
+# given: parameters that no study chose. refit: a member of the shipped model, on all rows.
+Stage = Literal["trial", "baseline", "portfolio", "confirm", "given", "refit"]
 
 
 class FitKey(NamedTuple):
@@ -35,6 +38,11 @@ class FitRequest:
     useful_threads: int = 1  # if there are cores to spare; the result is the same
     work: float = 1  # roughly, against the search's other fits
     speculative: bool = False  # pruning may yet discard it
+    keep: float = 0  # its model comes back, if that has no more bytes than this
+    siblings: int = 0  # the fits of its candidate, itself included, which must all end in time
+    refit_cost: float = 0  # of its candidate's refit, in fits like this one
+    seconds: float = math.inf  # after which it stops itself
+    share: float = 1  # of the time that is left when it starts, after which it does so too
 
     @property
     def screen(self) -> Screen | None:
@@ -47,7 +55,13 @@ class Detail(TypedDict, total=False):
     # Of a roster fit:
     rounds: int  # up to the best one
     loss: float  # the stopping loss there
-    holdout: list[float | None]  # the score on a sample of the holdout, then on each block of it
+    holdout: list[float | None]  # the score on rows that no trial saw, then on each block of them
+    # Of one whose model is kept:
+    kept: str  # the name under which it is stored
+    bytes: int
+    layout: str  # see `FoldFitter.layout`
+    row_seconds: float  # of a prediction
+    trained: dict[str, int]  # what a refit takes over, such as the number of rounds
     # Of a SearchCV fit:
     test: dict[str, float]  # by scorer
     train: dict[str, float]
@@ -68,6 +82,7 @@ class Score:
     value: float | None = None
     detail: Detail = field(default_factory=Detail)
     error: str | None = None
+    model: bytes | None = field(default=None, repr=False)  # a packed `KeptFit`, until it is stored
 
 
 @dataclass(frozen=True)
@@ -87,9 +102,13 @@ class FitResult:
     def core_seconds(self) -> float:
         return self.seconds * self.threads
 
+    def without_model(self) -> "FitResult":
+        return replace(self, score=replace(self.score, model=None)) if self.score.model else self
+
     def to_dict(self) -> dict[str, Any]:
         rest = {k: v for k, v in vars(self).items() if k not in ("key", "score")}
-        return {**self.key._asdict(), **rest, **vars(self.score)}
+        score = {k: v for k, v in vars(self.score).items() if k != "model"}
+        return {**self.key._asdict(), **rest, **score}
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "FitResult":

@@ -1,12 +1,14 @@
 """Every use of AutoGluon's private names, except in the hooks of our subclasses of its own."""
 
 import copy
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from autogluon.core.constants import REFIT_FULL_NAME
+from autogluon.core.constants import REFIT_FULL_NAME, REFIT_FULL_SUFFIX
 from autogluon.core.metrics import Scorer
 
 if TYPE_CHECKING:  # these are slow to import, and a metric needs none of them
@@ -72,6 +74,39 @@ class PredictorInternals:
         """Return a blend's weights by member. Any other model has none."""
         return self.load(model)._get_model_weights() if self.is_blend(model) else {}
 
+    def add_blend(self, weights: Mapping[str, float], fit_arguments: Mapping[str, Any]) -> None:
+        """Add the weighted mean of some models, and make it the best model."""
+        from autogluon.core.models import SimpleWeightedEnsembleModel
+
+        trainer, bagged = self._trainer, bool(self.bag_folds)
+        X = trainer.load_X() if bagged else trainer.load_X_val()
+        y = trainer.load_y() if bagged else trainer.load_y_val()
+        (name,) = trainer.stack_new_level_aux(
+            X,
+            y,
+            base_model_names=list(weights),
+            fit=bagged,
+            child_cls=SimpleWeightedEnsembleModel,
+            child_hyperparameters={"weights": list(weights.values())},
+            ag_args_fit=dict(fit_arguments),
+            # By default it admits as few as one model of each class.
+            ag_args_ensemble={"max_base_models": 0, "max_base_models_per_type": 0},
+        )
+        self._predictor.set_model_best(name)
+
+    @contextmanager
+    def last_fold_only(self) -> Iterator[None]:
+        """In this block each bag predicts with its last model, which has not seen that fold."""
+        self._predictor.unpersist()
+        bags = [self.load(name) for name in self.members() if not self.is_blend(name)]
+        for bag in bags:
+            bag.models = [bag.load_child(bag.models[-1])]
+        self._trainer.models = {bag.name: bag for bag in bags}
+        try:
+            yield
+        finally:
+            self._trainer.models = {}
+
     def failures(self) -> dict[str, tuple[str, str]]:
         """Return the name and the message of each error that made AutoGluon give up a model."""
         errors: dict[str, Any] = self._trainer._models_failed_to_train_errors
@@ -90,8 +125,10 @@ class PredictorInternals:
         self._learner.label_cleaner, self._learner.eval_metric = cleaner, scorer
 
     def skip_refit(self, model: str) -> None:
-        """Let a copy stand in for a model's refit, as AutoGluon does for one that cannot refit."""
-        trainer, same = self._trainer, self.load(model).convert_to_refit_full_via_copy()
+        """Let a copy stand in for a model's refit. AutoGluon's own copy of a bag has one fold."""
+        trainer, source = self._trainer, self.load(model).path
+        same = self.load(model).load(shutil.copytree(source, source + REFIT_FULL_SUFFIX))
+        same.name += REFIT_FULL_SUFFIX
         trainer._add_model(same, stack_name=REFIT_FULL_NAME, _is_refit=True)
         trainer.save_model(same)
         score = trainer.get_model_attribute(model, "val_score")

@@ -25,10 +25,11 @@ def without_uv_hook() -> AbstractContextManager[None]:
 
 @contextmanager
 def without_dashboard_and_autoscaler() -> Iterator[None]:
-    """Start a head without these two processes, which cost 1.5 s and would sit idle."""
+    """Start a head without these or the log monitor, which cost seconds and would sit idle."""
     with (
         _overridden(Node, "start_api_server", lambda self, **options: None),
         _overridden(Node, "start_monitor", lambda self: None),
+        _overridden(Node, "start_log_monitor", lambda self: None),
     ):
         yield
 

@@ -1,11 +1,12 @@
-"""What every model class adds to AutoGluon's: class balancing and, in a trial, caches."""
+"""What every model class adds to AutoGluon's: class balancing, kept fits, and a trial's caches."""
 
 import copy
 import math
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from ml4ray.features.units import Units
 from ml4ray.fits.limits import Screen
+from ml4ray.models.kept import adopt, is_kept
 from ml4ray.models.stopping import Stopper
 
 T = TypeVar("T")
@@ -45,8 +47,18 @@ class Family(AbstractModel):
     shapes_preprocessing: ClassVar[tuple[str, ...]] = ()
     # Whether predictions go on rising with a feature beyond the values that training had.
     linear: ClassVar[bool] = False
+    # Whether the mean of its folds' models beats one model of all rows.
+    better_bagged: ClassVar[bool] = False
     trial: TrialContext | None = None
     stopper: Stopper | None = None
+
+    def fit(self, **kwargs: Any) -> Self:
+        """Train, or else become the model that a worker has already trained on these rows."""
+        if not is_kept(folder := Path(self.path)):
+            return super().fit(**kwargs)
+        adopt(folder, kwargs["y"])
+        self.__dict__.update(vars(self.load(self.path, verbose=False)), name=self.name)
+        return self
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Run `build` once per fold. Later trials get its value, and the attributes that it set."""
@@ -88,8 +100,8 @@ class Family(AbstractModel):
         if len(absent := np.flatnonzero(np.bincount(y, minlength=self.num_classes) == 0)):
             weights = np.ones(len(y)) if weights is None else weights
             weights = np.concatenate([weights, np.full(len(absent), 1e-3)])
-            X = pd.concat([X, X.iloc[[0] * len(absent)]], ignore_index=True)
-            y = pd.concat([y, pd.Series(absent, dtype=y.dtype)], ignore_index=True)
+            X = pd.concat([X, X.iloc[[0] * len(absent)]])
+            y = pd.Series(np.append(y, absent), X.index, dtype=y.dtype)
         return {**kwargs, "X": X, "y": y, "sample_weight": weights}
 
     @property

@@ -14,14 +14,18 @@ from autogluon.tabular.models.lgb.hyperparameters.parameters import (
 )
 
 from ml4ray.models.family import Family
+from ml4ray.models.label_columns import LabelColumns, fit_label_columns
 from ml4ray.models.pairs import Pair, choose_pairs, with_pairs
+
+ADDED_COLUMNS = ("column_pairs", "target_means", "crosses")  # ml4ray's own parameters
 
 
 class LightGBM(Family, LGBModel):
     stops_on_time = True
     threaded = True
-    shapes_preprocessing = ("column_pairs",)
+    shapes_preprocessing = ADDED_COLUMNS
     pairs: Sequence[Pair] = ()
+    label_columns = LabelColumns()
 
     def _fit(
         self,
@@ -38,10 +42,11 @@ class LightGBM(Family, LGBModel):
         stopper = self.start_stopper(len(X), time_limit)
         metric, _ = self._get_stopping_metric_internal()
         native = isinstance(metric, str)
-        # A pair could undo a column's constraint, and a list has no entries for added columns.
+        # An added column could undo another's constraint, and a list has no entry for it.
         listed = any(isinstance(value, list | tuple) for value in self.params.values())
         if listed or self.params_aux.get("monotone"):
-            self.params.pop("column_pairs", None)
+            for name in ADDED_COLUMNS:
+                self.params.pop(name, None)
         task = {
             "objective": get_lgb_objective(self.problem_type),
             "num_class": self.num_classes if self.problem_type == "multiclass" else 1,
@@ -53,7 +58,7 @@ class LightGBM(Family, LGBModel):
         }
         params = {**task, "metric": metric if native else "None", **self._get_model_params()}
         params["num_threads"] = num_cpus
-        pairs = params.pop("column_pairs", 0)
+        pairs, means, crosses = (params.pop(name, 0) for name in ADDED_COLUMNS)
         rounds = params.pop("num_boost_round", DEFAULT_NUM_BOOST_ROUND)
         binning = lgb.Dataset(None, params=params).get_params()
 
@@ -65,6 +70,10 @@ class LightGBM(Family, LGBModel):
                 choose = partial(choose_pairs, frame, y, pairs, task | run)
                 self.pairs = self.cached("pairs", choose)
                 frame = with_pairs(frame, self.pairs)
+            labelled = frame, y, sample_weight, self.num_classes
+            self.label_columns, frame = fit_label_columns(
+                *labelled, target_means=means, crosses=crosses
+            )
             train = lgb.Dataset(frame, y, weight=sample_weight, params=options).construct()
             if X_val is None or not self.stops_early:
                 return train, None
@@ -91,13 +100,13 @@ class LightGBM(Family, LGBModel):
             if stopper.stop_after(loss):
                 break
         booster.best_iteration = stopper.rounds
-        if self.trial is None:
+        if not (self.trial and self.trial.screen):
             booster.model_from_string(booster.model_to_string())  # sheds the rounds past the best
         self.model = booster.free_dataset()
         self.params_trained["num_boost_round"] = stopper.rounds
 
     def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> pd.DataFrame:
-        return with_pairs(super()._preprocess(X, **kwargs), self.pairs)
+        return self.label_columns(with_pairs(super()._preprocess(X, **kwargs), self.pairs))
 
     def _source_columns(self) -> list[str]:
         """The booster's columns, under the names that they had before AutoGluon cleaned them."""

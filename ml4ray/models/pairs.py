@@ -14,7 +14,7 @@ PROBE_ROUNDS = 50
 # A probe does not watch the clock, so on wide tables and with many classes it shrinks.
 PROBE_CELLS = 2_500_000
 PROBE_TREES = 250
-PAIRED_COLUMNS = 8
+PAIRED_COLUMNS = 8  # for up to 16 pairs, and half as many again for more
 MIN_VALUES = 5  # a column with fewer is a flag or a code
 _OPERATIONS = ("divide", "multiply", "subtract", "add")
 _PROBE = {"learning_rate": 0.2, "num_leaves": 12, "max_bin": 31, "metric": "None"}
@@ -35,9 +35,10 @@ def choose_pairs(X: pd.DataFrame, y: pd.Series, count: int, task: Mapping[str, A
     X, y = X.iloc[rows], y.iloc[rows]
     numeric = X.select_dtypes("number")
     columns = list(numeric.columns[numeric.nunique() >= MIN_VALUES])
-    if len(columns) > PAIRED_COLUMNS:
+    most = PAIRED_COLUMNS if count <= 16 else PAIRED_COLUMNS * 3 // 2
+    if len(columns) > most:
         splits = pd.Series(_splits(X, y, task), X.columns)
-        columns = list(splits[columns].nlargest(PAIRED_COLUMNS).index)
+        columns = list(splits[columns].nlargest(most).index)
     pairs = [Pair(*choice) for choice in product(combinations(columns, 2), _OPERATIONS)]
     if not pairs:
         return []

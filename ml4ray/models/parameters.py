@@ -61,7 +61,7 @@ def _autogluon_names(spec: Spec) -> list[str]:
 def _lightgbm(spec: Spec, regression: bool) -> Library:
     defaults = "learning_rate num_boost_round seed objective num_class metric verbose"
     overridden = {"num_threads": _THREADS, "early_stopping_round": _STOPPING}
-    names = parameter_names.lightgbm_names() | unaliased("column_pairs")
+    names = parameter_names.lightgbm_names() | unaliased("column_pairs", "target_means", "crosses")
     return Library("LightGBM", names, defaults.split(), overridden)
 
 
@@ -123,6 +123,12 @@ def _ebm(spec: Spec, regression: bool) -> Library:
     return _estimator("interpret.glassbox", "ExplainableBoosting", regression, *columns)
 
 
+def _network(spec: Spec, regression: bool) -> Library:
+    from ml4ray.models.network import DEFAULTS
+
+    return Library("MLP", unaliased("seed", *DEFAULTS))
+
+
 _FAMILIES: dict[str, Callable[[Spec, bool], Library]] = {
     "LightGBM": _lightgbm,
     "XGBoost": _xgboost,
@@ -134,6 +140,7 @@ _FAMILIES: dict[str, Callable[[Spec, bool], Library]] = {
     "Scorecard": _logistic,
     "RuleFit": lambda _, regression: _estimator("imodels", "RuleFit", regression),
     "Ebm": _ebm,
+    "Network": _network,
 }
 
 

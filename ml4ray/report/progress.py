@@ -16,8 +16,9 @@ from ml4ray.report.text import duration, number, printable
 LINE_SECONDS = 20
 STAGES = {
     "hyperparameter_search": "Searching",
-    "ag_fit": "Fitting the models",
-    "evaluate": "Scoring on held-out rows",
+    "full_fits": "Fitting the best settings in full",
+    "ag_fit": "Building the predictor",
+    "evaluate": "Scoring on unseen rows",
     "refit": "Refitting on all rows",
     "publish": "Writing the run",
 }

@@ -26,7 +26,8 @@ def search_report(
     """Describe each spec's study, and the core-seconds that it used, donated and received."""
     used = dict.fromkeys(outcomes, 0.0)
     for result in results:
-        used[result.study] += result.core_seconds
+        if result.study in used and result.key.stage != "refit":
+            used[result.study] += result.core_seconds
     shares, families = donations(used), []
     for spec in specs if hpo.provider == "ml4_optuna" else ():
         donated, received = shares.get(spec.name, (0, 0))
@@ -49,6 +50,7 @@ def _family(spec: Spec, trials: int, searched: StudyOutcome | None) -> dict[str,
         "trials_failed": states["failed"],
         "trials_screened": sum(trial.screen_value is not None for trial in outcome.trials),
         "trials_guided": sum(trial.guided for trial in outcome.trials),
+        "candidates": len(outcome.candidates),
         "best_value": winner.value,
         "best_trial": winner.trial,
         "best_params_digest": None if winner.value is None else digest(winner.params),
@@ -61,7 +63,7 @@ def _family(spec: Spec, trials: int, searched: StudyOutcome | None) -> dict[str,
 
 
 def _gain(winner: Winner, baseline: Winner | None) -> dict[str, Any] | None:
-    """Compare single fits of the winner and the defaults on the holdout, block by block."""
+    """Compare single fits of the winner and the defaults on unseen rows, block by block."""
     if not (baseline and baseline.holdout and winner.holdout):
         return None
     (tuned, *ours), (default, *theirs) = winner.holdout, baseline.holdout

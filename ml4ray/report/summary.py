@@ -37,7 +37,7 @@ def family_state(family: dict[str, Any]) -> str:
     if not family["has_space"]:
         return "no search space: defaults"
     if family["best_value"] is None:
-        return "no usable trial: defaults"
+        return "no time for trials" if family["stopped_by_budget"] else "no usable trial: defaults"
     trial = family["best_trial"]
     return "defaults, not beaten" if trial is None else f"trial {trial}"
 
@@ -49,9 +49,9 @@ def family_trials(family: dict[str, Any]) -> str:
 
 
 def gain_verdict(family: dict[str, Any]) -> str:
-    """Say whether tuning beat the defaults on rows that the search never saw."""
+    """Say whether tuning beat the defaults on rows that scored no trial."""
     gain = family["holdout_gain"]
-    if family["best_trial"] is None:
+    if family["best_trial"] is None and not family["stopped_by_budget"]:
         return "no gain: the defaults ship"
     if gain is None:
         return "not measured"
@@ -75,15 +75,15 @@ def summary_lines(record: dict[str, Any], path: str) -> list[str]:
     """Return the summary of a finished run, from what `run_status` gives for it."""
     if record["kind"] == "recipe":
         return _recipe_lines(record, path)
-    search = record["search"]
+    search, held_out = record["search"], record["held_out"]
     if state := search_state(search):
         lines = [state]
     else:
         families = search["families"]
         rows = [(f["spec"], family_trials(f), family_state(f), gain_verdict(f)) for f in families]
         lines = [f"Search, {duration(search['elapsed_seconds'])}:"]
-        lines += table([("Spec", "Trials", "Winner", "Against the defaults, held out"), *rows])
-    held_out = record["held_out"]
+        where = "held out" if held_out["kind"] == "holdout" else "on one fold"
+        lines += table([("Spec", "Trials", "Winner", f"Against the defaults, {where}"), *rows])
     kind = "Held-out" if held_out["kind"] == "holdout" else "Out-of-fold (optimistic)"
     lines.append(f"{kind} {score_line(held_out)}")
     if backtests := backtest_line(held_out):

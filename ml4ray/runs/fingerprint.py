@@ -12,7 +12,7 @@ import pandas as pd
 from ml4ray.host.versions import scoring_libraries, scoring_versions
 
 # Raise this with any change that makes a search draw other trials or score them otherwise.
-SEARCH_VERSION = 2
+SEARCH_VERSION = 3
 
 
 def digest(value: Any) -> str:

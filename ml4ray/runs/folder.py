@@ -82,6 +82,10 @@ class LockedFolder:
     def stop_file(self) -> str:
         return f"{self.log_folder}/{layout.STOP}"
 
+    @property
+    def kept_folder(self) -> str:
+        return f"{self.log_folder}/{layout.KEPT}"
+
     def has_published(self, fingerprints: Mapping[str, str]) -> bool:
         record = read_marker(self.store, RUN) or {}
         return (record.get("id"), record.get("fingerprints")) == (self.id, fingerprints)
@@ -107,8 +111,10 @@ class LockedFolder:
         self._replace([n for n in files if not (whole and n.startswith(whole))], bundle, "")
 
         store.remove_all(files.difference(new))
-        logs = [name for name in layout.log_files(store) if not name.startswith(self.log_folder)]
-        store.remove_all([*logs, pending, self.stop_file])
+        logs = layout.log_files(store)
+        replaced = [name for name in logs if not name.startswith(self.log_folder)]
+        kept = [name for name in logs if name.startswith(f"{self.kept_folder}/")]
+        store.remove_all([*replaced, *kept, pending, self.stop_file])
 
     def _replace(self, old: Collection[str], bundle: Path, prefix: str) -> None:
         """Remove the old files and copy a bundle in. Its run.json goes first, and comes last."""

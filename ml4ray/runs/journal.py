@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from ml4ray.events import Event, Kind, Observer
 from ml4ray.fits.records import FitResult
 from ml4ray.runs.fingerprint import Fingerprint
 from ml4ray.runs.folder import LockedFolder, lock
+from ml4ray.runs.kept import KeptStore
 from ml4ray.runs.store import Store
 
 STOP_POLL_SECONDS = 2
@@ -44,8 +45,9 @@ class Journal:
         self.folder = folder
         self._observer = options.on_event
         self._cancel = options.cancel or threading.Event()
-        spent = (r["at"] for r in folder.history if r["kind"] in ("result", "progress"))
-        self.spent_earlier = max(spent, default=0)
+        self.kept = KeptStore(folder.store, folder.kept_folder)
+        spent = [r["at"] for r in folder.history if r["kind"] in ("result", "progress")]
+        self.spent_earlier = spent[-1] if spent else 0
         self.origin = options.started - self.spent_earlier
         self.stages: dict[str, dict[str, Any]] = {}
         self.warnings: list[str] = []
@@ -80,9 +82,21 @@ class Journal:
         if self._observer:
             self._observer(event)
 
-    def record(self, result: FitResult) -> None:
-        self.results.append(result)
-        self.folder.log.append({"kind": "result", "at": self.seconds, **result.to_dict()})
+    def record(self, results: Sequence[FitResult]) -> None:
+        """Store the results' models, and only then log the results."""
+        self.kept.save(result.score for result in results)
+        for result in results:
+            self.results.append(result.without_model())
+            self.folder.log.append({"kind": "result", "at": self.seconds, **result.to_dict()})
+
+    def forget(self, useless: Callable[[FitResult], bool]) -> None:
+        """Pass over some results of earlier attempts, and give back their share of the time."""
+        before = sum(result.core_seconds for result in self.results)
+        self.results = [result for result in self.results if not useless(result)]
+        if before:
+            share = sum(result.core_seconds for result in self.results) / before
+            self.origin += self.spent_earlier * (1 - share)
+            self.spent_earlier *= share
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)

@@ -18,11 +18,15 @@ COMMON_FILES = (RUN, PROBE, "config.yaml", "leaderboard.csv")  # of a roster and
 LOGS = "log"
 # These are in log/<the run's id>/.
 STOP = "stop"
+KEPT = "kept"  # the models of fits, until the run is published
 STAGED = "staged"  # a whole copy of the model that is replacing the folder's
 PENDING = "pending.json"  # the files that an unfinished publication may have left
 
 _ID = "[0-9a-f]{12}"
-_LOG_FILE = rf"{SEGMENT}|outcome\.json|{STOP}|{re.escape(PENDING)}|{PARTIAL}[0-9a-f]{{32}}"
+_LOG_FILE = (
+    rf"{SEGMENT}|outcome\.json|{STOP}|{re.escape(PENDING)}"
+    rf"|{KEPT}/[0-9a-f]{{24}}|({KEPT}/)?{PARTIAL}[0-9a-f]{{32}}"
+)
 # Format 1 stages a model here, and lists predictor/ as one name.
 _STAGING = "staging/"
 _PREDICTOR_FILE = (

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 from ml4ray.fits.records import FitRequest
+from ml4ray.search.study import WrapUp
 
-Phase = Literal["open", "closing", "over"]  # closing: only time for the finalists is left
-CLOSING_MARGIN = 1.3
-MAX_CLOSING_SHARE = 0.6  # of the search, so that screening always gets the rest
+REFIT_THREADS = 4  # about the most that still shorten one fit in proportion
 
 
 def donations(core_seconds: Mapping[str, float]) -> dict[str, tuple[float, float]]:
@@ -28,11 +26,12 @@ class Demand:
     waiting: tuple[int, ...] = ()  # the cores of each fit that it could start, in order
     open_fits: int = 0  # running or waiting
     open_work: float = 0  # of those
-    staged: bool = False  # whether long fits can only start once its trials have ended
+    committed: int = 0  # of the waiting cores, those that would finish a candidate already begun
+    rank: int = 0  # in the roster
     # These change all the time, which alone is no reason to tell the allocator.
     used: float = field(default=0, compare=False)  # core-seconds
     typical: float = field(default=0, compare=False)  # seconds of one fit
-    closing: tuple[float, ...] = field(default=(), compare=False)  # see `closing_fits`
+    wrap_up: WrapUp = field(default_factory=WrapUp, compare=False)
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,7 @@ class Grant:
     """The allocator's answer to a study's `Demand`."""
 
     cores: int  # ever granted to this holder
-    phase: Phase
-    seconds_left: float
+    reserve: float = 0  # the seconds before the deadline at which fits must end
     cpus: int = 0  # that the whole search may use
     other_fits: int = 0  # open in the other studies
     other_work: float = 0
@@ -55,21 +53,19 @@ class Grant:
 class CoreAllocator:
     """Gives each free core to the waiting study that has used the fewest core-seconds.
 
-    A study that wants less than an equal slice thereby donates the rest. While none can have used
-    up its slice, each gets one core, and staged studies, which would end last, come first for the
-    others. The allocator keeps nothing that the studies cannot tell it again, so a new one
-    can take over at any moment.
+    A study that wants less than an equal slice thereby donates the rest. Candidates that have begun
+    come first, one at a time, as one that lacks a fold at the deadline is worth nothing. The
+    allocator keeps nothing that the studies cannot tell it again, so a new one can take over at
+    any moment.
     """
 
     def __init__(
         self, clock: Callable[[], float], deadline: float = math.inf, max_cpus: int | None = None
     ) -> None:
         self._clock = clock
-        self._opened = clock()
         self._deadline = deadline
         self._max_cpus = max_cpus or math.inf
         self._cpus = 0
-        self._closing = False
         self._demands: dict[str, Demand] = {}
         self._granted: dict[str, int] = {}
 
@@ -89,25 +85,22 @@ class CoreAllocator:
         """Return what a study has been granted so far."""
         others = [demand for name, demand in self._demands.items() if name != study]
         fits, work = sum(d.open_fits for d in others), sum(d.open_work for d in others)
-        left, cpus = self._deadline - self._clock(), int(min(self._cpus, self._max_cpus))
-        return Grant(self._granted[study], self.phase, left, cpus, fits, work)
+        cpus = int(min(self._cpus, self._max_cpus))
+        return Grant(self._granted[study], self._reserve(), cpus, fits, work)
 
     def held(self, study: str) -> int:
         return self._granted[study] - self._demands[study].returned
 
-    @property
-    def phase(self) -> Phase:
-        left = self._deadline - self._clock()
-        if left <= 0:
-            return "over"
-        if not self._closing and (fits := [f for d in self._demands.values() for f in d.closing]):
-            cores = max(1, min(self._cpus, self._max_cpus))
-            needed = CLOSING_MARGIN * max(sum(fits) / cores, *fits)
-            self._closing = left <= min(needed, MAX_CLOSING_SHARE * (self._deadline - self._opened))
-        return "closing" if self._closing else "open"
+    def _reserve(self) -> float:
+        """Return the seconds that the studies' models will take after the last fit."""
+        wrap_ups = [demand.wrap_up for demand in self._demands.values()]
+        refits = [wrap_up.refit_core_seconds for wrap_up in wrap_ups]
+        cores = max(1, min(self._cpus, self._max_cpus))
+        refit = max(sum(refits) / cores, max(refits, default=0) / min(cores, REFIT_THREADS))
+        return refit + sum(wrap_up.head_seconds for wrap_up in wrap_ups)
 
     def _allocate(self) -> None:
-        if self.phase == "over":
+        if self._clock() >= self._deadline:
             return
         # Some fits wait in Ray's own queue: they start the moment a core is free, and they are
         # the demand that makes the autoscaler add nodes.
@@ -131,6 +124,6 @@ class CoreAllocator:
 
     def _standing(self, study: str) -> tuple[float, ...]:
         demand, held = self._demands[study], self.held(study)
-        slice_seconds = (self._deadline - self._opened) / len(self._demands)
-        can_wait = held > 0 and not demand.staged and self._clock() - self._opened < slice_seconds
-        return can_wait, demand.used + held * demand.typical, held
+        if self._granted[study] - demand.taken < demand.committed:
+            return 0, demand.rank
+        return 1, demand.used + held * demand.typical, held, demand.rank

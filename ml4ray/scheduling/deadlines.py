@@ -1,20 +1,17 @@
-"""How a run's time limit is shared between the search, the final fit and publishing."""
+"""How a run's time limit is shared between the trials, the other fits and the work on the head."""
 
 import math
 
-
-def fit_floor(limit: float) -> float:
-    """Return the seconds that the search must leave to the final fit."""
-    return min(limit, max(limit / 4, 10))
+HEAD_SECONDS_PER_CELL = 1e-7  # for AutoGluon to take the table in
 
 
 def search_deadline(limit: float | None) -> float:
-    """Return when the search ends, in seconds from the start of the command."""
+    """Return when the trials end, in seconds from the start of the command."""
+    return math.inf if limit is None else limit / 2
+
+
+def fit_deadline(limit: float | None, cells: int) -> float:
+    """Return when all fits must have ended, to leave time for scoring, reporting and uploading."""
     if limit is None:
         return math.inf
-    return max(0, min(limit / 2, limit - fit_floor(limit) - wrap_up_reserve(limit)))
-
-
-def wrap_up_reserve(limit: float) -> float:
-    """Return the seconds kept back for evaluating, reporting and uploading."""
-    return min(1 + limit / 20, 300)
+    return limit - 2 - min(limit / 40, 300) - cells * HEAD_SECONDS_PER_CELL

@@ -1,14 +1,15 @@
 """One study's side of scheduling: which of its fits start next, together, and on how many cores."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from ml4ray.fits.records import FitKey, FitRequest, FitResult
 from ml4ray.scheduling.allocator import Demand, Grant
 from ml4ray.scheduling.capacity import Capacity
-from ml4ray.search.study import StudyProtocol
+from ml4ray.search.study import StudyProtocol, WrapUp
 
 Batch = Sequence[FitRequest]  # the fits of one task, which have the same threads
 
@@ -16,7 +17,11 @@ Batch = Sequence[FitRequest]  # the fits of one task, which have the same thread
 BATCH_SECONDS = 0.25
 MAX_BATCH = 32
 # A fit is told to stop itself at the deadline. This long after, it is given up.
-GRACE_SECONDS = 1
+GRACE_SECONDS = 0.5
+TRAINING_SHARE = 0.9  # of a fit's time; the rest goes on its predictions and its way back
+# While other fits wait, a candidate may take half the time that is left, or these shares of all of
+# it. The roster's first gets the most, as one whole model is worth more than three stunted ones.
+FIRST_ALLOWANCE, LEAST_ALLOWANCE = 0.75, 0.25
 
 
 class Dispatcher:
@@ -37,23 +42,30 @@ class Dispatcher:
         deadline: float = math.inf,
         max_cpus: int | None = None,
         history: Sequence[FitResult] = (),
+        *,
+        trials_end: float = math.inf,
+        rank: int = 0,
     ) -> None:
         self._study = study
         self._clock = clock
-        self._deadline = deadline
+        self._opened, self._trials_end, self._deadline = clock(), trials_end, deadline
+        self._rank = rank
         self._max_cpus = max_cpus or math.inf
         self.capacity = Capacity()
-        self.grant = Grant(0, "open", math.inf)
+        self.grant = Grant(0)
         self._taken = self._returned = 0  # cores, in all
         self._used, self._fits = sum(result.core_seconds for result in history), len(history)
         self._waiting: list[list[FitRequest]] = []
         self._running: dict[FitKey, FitRequest] = {}
         self._tasks = 0
         self._suspects: set[FitKey] = set()  # were in a task that died, so must now run alone
+        # By candidate: its fits that were started, and the seconds that all of them may take.
+        self._begun = Counter(result.key[:2] for result in history)
+        self._allowances: dict[tuple[str, int], float] = {}
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - self._clock()
+        return self._deadline - self.grant.reserve - self._clock()
 
     @property
     def overdue(self) -> bool:
@@ -67,13 +79,13 @@ class Dispatcher:
 
     def dispatch(self) -> list[Batch]:
         """Return the batches to start now, which then count as running."""
-        if self.grant.phase == "closing" and self._study.closing_fits():
+        if self._clock() >= self._trials_end:
             self._study.wind_down()
         waiting = self._waiting = self._next_batches() if self.seconds_left > 0 else []
         started: list[Batch] = []
         while waiting and self.grant.cores - self._taken >= waiting[0][0].threads:
             self._taken += waiting[0][0].threads
-            started.append(waiting.pop(0))
+            started.append(list(map(self._paced, waiting.pop(0))))
         self._running |= {fit.key: fit for fit in chain(*started)}
         self._tasks += len(started)
         # Cores that are too few for the next fit go back, or two studies could wait on each other.
@@ -102,11 +114,36 @@ class Dispatcher:
             tuple(batch[0].threads for batch in self._waiting),
             open_fits=len(self._waiting) + self._tasks,
             open_work=self._open_work(chain(*self._waiting)),
-            staged=self._study.staged,
+            committed=sum(batch[0].threads for batch in takewhile(self._committed, self._waiting)),
+            rank=self._rank,
             used=self._used + running_core_seconds,
             typical=self._used / max(1, self._fits),
-            closing=tuple(self._study.closing_fits()) if math.isfinite(self._deadline) else (),
+            wrap_up=self._study.wrap_up() if math.isfinite(self._deadline) else WrapUp(),
         )
+
+    def _committed(self, batch: Batch) -> bool:
+        fit = batch[0]
+        return bool(fit.siblings and self._begun[fit.key[:2]]) and not fit.speculative
+
+    def _paced(self, fit: FitRequest) -> FitRequest:
+        """Give a fit its seconds: few enough for the rest of its candidate, and for the others."""
+        left, candidate = self.seconds_left, fit.key[:2]
+        if not fit.siblings:
+            end = self._trials_end if fit.key.stage == "trial" else math.inf
+            return replace(fit, seconds=min(left, end - self._clock()))
+        lanes = max(1, self.grant.cpus // fit.threads)
+        if candidate not in self._allowances:
+            crowded = self.grant.other_fits + self._tasks + len(self._waiting) >= lanes
+            leads = not (self._rank or self._allowances or self._fits)
+            least = FIRST_ALLOWANCE if leads else LEAST_ALLOWANCE
+            share = max(left / 2, least * (self._deadline - self._opened))
+            self._allowances[candidate] = share if crowded else left
+        refit_turns = fit.refit_cost / min(lanes, 2)
+        seconds = self._allowances[candidate] / (max(1, fit.siblings / lanes) + refit_turns)
+        turns_due = max(1, math.ceil(fit.siblings / lanes) - self._begun[candidate] // lanes)
+        self._begun[candidate] += 1
+        share = TRAINING_SHARE / (turns_due + refit_turns)
+        return replace(fit, seconds=TRAINING_SHARE * seconds, share=share)
 
     def _next_batches(self) -> list[list[FitRequest]]:
         """Return enough batches to fill the cluster, however many trials are open."""

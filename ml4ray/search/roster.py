@@ -1,259 +1,154 @@
-"""One roster spec's study: its trials, the defaults that they must beat, and its finalist."""
+"""The accelerated study of a roster spec: a portfolio, then trials, then the best of those."""
 
-import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean
+from typing import TYPE_CHECKING
 
-from ml4ray.config.schema import Hpo
-from ml4ray.fits.outcomes import Progress, State, StudyOutcome, TrialRecord, Winner
-from ml4ray.fits.records import FitKey, FitRequest, FitResult
-from ml4ray.search.pruning import make_pruner
-from ml4ray.search.sampling import OptunaStrategy
-from ml4ray.search.screening import SCREENS_PER_FULL_FIT, ScreeningStrategy, Screens
-from ml4ray.search.space import Space
-from ml4ray.search.study import Scoreboard, Strategy, Study, Trial
+from ml4ray.fits.outcomes import TrialRecord, Winner
+from ml4ray.fits.records import FitResult
+from ml4ray.search.pruning import Wilcoxon
+from ml4ray.search.screening import Screens
+from ml4ray.search.spec_study import MAX_KEPT_BYTES, SpecStudy, as_winner
+from ml4ray.search.study import Trial
 
-CELLS_PER_THREAD = 4_000_000
-MIN_CELLS_PER_THREAD = 50_000
-MAX_THREADS = 8
-AMPLE_SECONDS_PER_CELL = 4e-4  # a few times what CatBoost's defaults, the slowest, may take
+if TYPE_CHECKING:
+    from ml4ray.search.roster_plan import RosterPlan
 
-
-@dataclass(frozen=True)
-class RosterPlan:
-    """What an actor builds a spec's study from. Nothing in it depends on the cluster."""
-
-    space: Space
-    hpo: Hpo
-    folds: int = 1
-    temporal: bool = False
-    optimum: float | None = None
-    threaded: bool = False
-    recheck_count: int = 0  # numbered after the study's own
-    seconds: float = math.inf  # that the search has; it only orders the fits
-
-    @property
-    def name(self) -> str:
-        return self.space.spec.name
-
-    @property
-    def trials(self) -> int:
-        return self.space.spec.trials(self.hpo.num_trials)
-
-    @property
-    def screens(self) -> Screens | None:
-        screens = Screens(self.space)
-        return screens if self.hpo.accelerate and screens.worthwhile else None
-
-    @property
-    def recheck_folds(self) -> range:
-        """The folds on which the best screens are compared again, before one is fitted in full."""
-        if self.screens is None or self.space.spec.screening is None:
-            return range(0)
-        if self.screens.sampled:
-            return range(self.folds)
-        return range(self.folds, self.folds + self.recheck_count)
-
-    def threads(self, rows: int) -> int:
-        """Return the threads of a fit: one for a small table, doubling as it grows fourfold."""
-        threads = 1
-        while self.threaded and rows * self.space.facts.columns > CELLS_PER_THREAD * threads**2:
-            threads *= 2
-        return min(threads, MAX_THREADS)
-
-    def useful_threads(self, rows: int) -> int:
-        """Return the most threads that would still shorten a fit."""
-        shares = max(1, self.threaded * rows * self.space.facts.columns // MIN_CELLS_PER_THREAD)
-        return min(2 ** (shares.bit_length() - 1), MAX_THREADS)
-
-    def build(self, history: Iterable[FitResult] = ()) -> "RosterStudy":
-        return RosterStudy(self, history)
-
-    def strategy(self) -> Strategy:
-        hpo, screens = self.hpo, self.screens
-        space = screens.cheap_space if screens else self.space
-        pruner = "none" if self.temporal else hpo.pruner
-        strategy = OptunaStrategy(
-            space.suggest,
-            total=self.trials,
-            seed=space.facts.seed,
-            width=hpo.parallel_trials,
-            sampler=hpo.sampler,
-            startup=hpo.startup_trials,
-            points=space.starting_points(hpo.startup_trials) if hpo.accelerate else (),
-            pruner=make_pruner(pruner, self.folds, hpo.prune_threshold),
-        )
-        return ScreeningStrategy(strategy, screens, self.folds) if screens else strategy
+WAVE = 4  # finalists that are fitted side by side, each against the best of the waves before
+LEAST_GAIN = 2e-4  # of the best score, that a wave must bring for another to follow
+LEAST_SLOWER = 0.7  # a finalist's rate over its portfolio fit's, above which it would add nothing
 
 
-class RosterStudy:
-    """One spec's study. Only a full fit on every fold can win, by beating the defaults."""
+class RosterStudy(SpecStudy):
+    """Only a candidate that was fitted on every fold can win, and only by beating the defaults.
 
-    def __init__(self, plan: RosterPlan, history: Iterable[FitResult]) -> None:
-        self._plan = plan
-        self._screens = plan.screens
-        self._board = Scoreboard(plan.name, plan.folds, history)
+    If the clock ends the trials, candidates go on being added for as long as there is time.
+    """
+
+    def __init__(self, plan: "RosterPlan", history: Sequence[FitResult]) -> None:
+        super().__init__(plan, history)
+        self._screens, self._points = Screens(plan.space), plan.points
+        self._queue: deque[Trial] | None = None  # the candidates to come, once the trials end
+        self._to_beat: float | None = None  # the best score before the latest wave
+        self._settled = False  # whether all that the defaults must beat has ended
+        for number, draws in enumerate(self._points[: plan.portfolio]):
+            candidate = self._screens.quick_candidate(number, draws)
+            candidate.shared_folds = () if plan.screens else range(plan.folds)
+            self._candidates.add(candidate)
+        # The last fold comes first, as the report compares the defaults with the winner there.
         self._baseline = Trial(0, {}, plan.space.defaults(), stage="baseline")
-        # The defaults are often the longest fit, so they go first, unless they could take all the
-        # time that the screens were to have.
-        self._baseline_waits = True
-        cells = plan.space.facts.rows * plan.space.facts.columns
-        ample = plan.seconds > AMPLE_SECONDS_PER_CELL * cells
-        if ample or not (self._screens and self._screens.sampled):
-            self._open_baseline()
-        patience, optimum = plan.hpo.patience_trials, plan.optimum
-        self._trials = Study(plan.strategy(), self._board, patience=patience, optimum=optimum)
-        self.told = self._trials.told
-        self.staged = self._screens is not None
-        self._rechecks: list[tuple[Trial, Trial]] | None = None  # each after its screen
-        self._promoted = False
-        self._screened: Trial | None = None  # the trial that became the finalist
-        self._finalist: Trial | None = None
-        self._cut_short = False
-        self._promote()
+        self._baseline.folds = plan.fits.folds[::-1]
+        self._baseline.prune = self._defaults_lose if plan.portfolio else None
+        self._candidates.add(self._baseline)
+        self._advance()
+
+    def _advance(self) -> None:
+        rivals = self._rivals
+        if not self._trials.finished:
+            return
+        if self._trials.stopped_by_budget and self._best(rivals) and not self._baseline.results:
+            self._candidates.board.drop("baseline")  # the defaults are often the slowest fit
+        if self._queue is None:
+            self._queue = deque(self._finalists())
+        while not self._settled and all(trial.state for trial in self._rivals):
+            wave = self._next_wave(self._queue)
+            self._settled = not wave
+            for trial in wave:
+                self._candidates.add(trial)
+        if self._settled:
+            self._candidates.board.reconsider()
+
+    def _finalists(self) -> Iterator[Trial]:
+        plan, ranked = self._plan, self._screens.affordable(self._ranked())
+        cut = self._trials.stopped_by_budget
+        # Where the first half of the time held so few trials, the second holds no slow candidate.
+        slow = not cut or len(self.told) >= plan.hpo.startup_trials
+        chosen = list(filter(None, map(self._slow, ranked)))[: plan.hpo.finalists] if slow else []
+        yield from chosen
+        if cut:
+            warm = len(plan.space.spec.warm_starts)
+            points = list(enumerate(self._points))
+            taken = {*range(plan.portfolio), *(trial.number for trial in chosen)}
+            others = dict([*points[:warm], *((t.number, t.draws) for t in ranked), *points[warm:]])
+            quick = self._screens.quick_candidate
+            yield from (quick(n, draws) for n, draws in others.items() if n not in taken)
+
+    def _next_wave(self, queue: deque[Trial]) -> list[Trial]:
+        best, before = self._best(self._rivals), self._to_beat
+        if best and before is not None:
+            stalled = best.value <= before + LEAST_GAIN * abs(before)
+            full = self._candidates.kept_bytes > MAX_KEPT_BYTES
+            if self._hurry or full or (stalled and not self._trials.stopped_by_budget):
+                return []
+        self._to_beat = best.value if best else None
+        wave = [queue.popleft() for _ in range(min(len(queue), 1 if self._hurry else WAVE))]
+        folds = len(self._plan.fits.folds)
+        if best and folds > 1 and self._plan.pruner != "none":
+            pruner = Wilcoxon(folds, self._plan.hpo.prune_threshold)
+            pruner.observe(best)
+            for trial in wave:
+                pruner.arm(trial, 0)
+        return wave
+
+    def _slow(self, trial: Trial) -> Trial | None:
+        """Return a trial's candidate at a low rate, unless the portfolio has all but the same."""
+        draws = self._screens.full_draws(trial)
+        if trial.number < self._plan.portfolio:
+            quick = self._candidates.all[trial.number].draws.get("learning_rate", 1)
+            if draws.get("learning_rate", 1) > LEAST_SLOWER * quick:
+                return None
+        candidate = self._screens.candidate("confirm", trial.number, draws)
+        candidate.shared_folds = self._reusable(trial)
+        return candidate
 
     @property
-    def finished(self) -> bool:
-        return self._trials.finished and self._board.idle
+    def _rivals(self) -> list[Trial]:
+        return [trial for trial in self._candidates.all if trial is not self._baseline]
 
-    def wanted(self) -> Iterator[FitRequest]:
-        for fit in self._board.wanted():
-            plan = self._plan
-            rows = fit.screen.rows if fit.screen else plan.space.facts.rows
-            cheap = fit.screen and plan.space.spec.screening
-            threads, useful = plan.threads(rows), plan.useful_threads(rows)
-            work = rows * (1 if cheap else SCREENS_PER_FULL_FIT)
-            yield replace(fit, threads=threads, useful_threads=useful, work=work)
+    @staticmethod
+    def _best(trials: Sequence[Trial]) -> Trial | None:
+        complete = (trial for trial in trials if trial.state == "complete")
+        return max(complete, key=lambda trial: trial.value, default=None)
 
-    def wants(self, key: FitKey) -> bool:
-        return self._board.wants(key)
+    def _defaults_lose(self, values: Sequence[float]) -> bool | None:
+        """The defaults get a further fold only while they are not behind the best candidate."""
+        best = self._best(self._rivals)
+        return bool(best and self._lead(values, best) < 0) if self._settled else None
 
-    def record(self, result: FitResult) -> None:
-        self._trials.record(result)
-        self._promote()
+    @staticmethod
+    def _lead(values: Sequence[float], rival: Trial) -> float:
+        """Return the defaults' mean lead over a candidate, on the folds that both have run."""
+        return fmean(own - other for own, other in zip(values, rival.values[::-1], strict=False))
 
-    def closing_fits(self) -> list[float]:
-        if self._screens is None or self._promoted or self._trials.best is None:
-            return []
-        fits = (1 + self._baseline_waits) * self._plan.folds
-        return [self._screens.full_cost(self._trials.best)] * fits
+    def _winners(self) -> tuple[Winner, Winner | None]:
+        defaults, rival = self._baseline, self._best(self._rivals)
+        baseline = as_winner(defaults) if defaults.state == "complete" else None
+        if rival and defaults.values and not baseline:
+            baseline = as_winner(defaults, rival.value + self._lead(defaults.values, rival))
+        if self._all_failed and not rival:
+            return Winner(defaults.params), baseline
+        if best := self._best([defaults, *self._rivals]):
+            return as_winner(best), baseline
+        first = self._candidates.all[0]
+        return Winner(first.params if first.state is None else defaults.params), baseline
 
-    def wind_down(self) -> None:
-        """Stop screening, so that the finalist can still be fitted in time."""
-        self._cut_short |= not self._promoted
-        self._trials.wind_down()
-        self._promote(hurry=True)
+    def _records(self) -> list[TrialRecord]:
+        """Return a record per trial. It is complete if one of its candidates is."""
+        records = {trial.number: self._screen_record(trial) for trial in self.told}
+        ended = [trial for trial in self._rivals if trial.state]
+        for trial in sorted(ended, key=lambda t: (t.state == "complete", fmean(t.values or [0]))):
+            own, screen = trial.record(), records.get(trial.number)
+            if screen and trial.state == "pruned":
+                continue
+            if screen:
+                own = replace(own, guided=screen.guided, screen_value=screen.screen_value)
+            records[trial.number] = own
+        return [records[number] for number in sorted(records)]
 
-    def close(self) -> None:
-        self._cut_short |= not self.finished
-        self.wind_down()
-        self._board.drop()
-
-    def progress(self) -> Progress:
-        trials = self._trials.progress()
-        if self.finished:
-            return replace(trials, best=self._winner().value)
-        return replace(trials, phase="confirming") if self._trials.finished else trials
-
-    def outcome(self) -> StudyOutcome:
-        trials, defaults = list(map(self._record, self.told)), self._baseline
-        baseline = self._as_winner(defaults) if defaults.state == "complete" else None
-        ending = self._trials.stopped_early, self._cut_short
-        return StudyOutcome(trials, *ending, self._winner(), baseline)
-
-    def _ranked(self) -> list[Trial]:
-        complete = [trial for trial in self.told if trial.state == "complete"]
-        return sorted(complete, key=lambda trial: -trial.value)
-
-    def _promote(self, *, hurry: bool = False) -> None:
-        if self._promoted or not self._trials.finished:
-            return
-        if self._screens is None:
-            self._finalist, self._promoted = next(iter(self._ranked()), None), True
-            return
-        if not hurry:
-            self._open_baseline()
-        ranked = self._rechecked(self._screens, hurry)
-        if ranked is None:
-            return
-        self._promoted = True
-        if ranked:
-            self._screened = best = ranked[0]
-            draws = self._screens.full_draws(best)
-            params = self._plan.space.replay(draws)
-            self._finalist = Trial(best.number, draws, params, stage="confirm")
-            self._board.open(self._finalist)
-        self._open_baseline()
-
-    def _open_baseline(self) -> None:
-        if self._baseline_waits:
-            self._baseline_waits = False
-            self._board.open(self._baseline)
-
-    def _rechecked(self, screens: Screens, hurry: bool) -> list[Trial] | None:
-        """Return the best screens in their final order, or None while they are being rechecked."""
-        if self._rechecks is None:
-            shortlist, folds = screens.shortlist(self._ranked()), self._plan.recheck_folds
-            if len(shortlist) < 2 or not folds:
-                return shortlist
-            self._rechecks = [(screen, screens.recheck(screen, folds)) for screen in shortlist]
-            for _, recheck in self._rechecks:
-                self._board.open(recheck)
-        pairs = self._rechecks
-        if all(recheck.state for _, recheck in pairs):
-            pairs = sorted(pairs, key=lambda pair: -screens.rechecked_value(*pair))
-        elif hurry:
-            self._board.drop("recheck")
-        else:
-            return None
-        return [screen for screen, _ in pairs]
-
-    def _winner(self) -> Winner:
-        if self.told and all(trial.state == "failed" for trial in self.told):
-            return Winner(self._baseline.params)
-        contenders = [self._baseline, self._finalist or self._baseline]
-        if finished := [trial for trial in contenders if trial.state == "complete"]:
-            return self._as_winner(max(finished, key=lambda trial: trial.value))
-        return self._best_unfinished()
-
-    def _best_unfinished(self) -> Winner:
-        """Return the best fit that the clock cut short, for a study with no finished full fit."""
-        cut = [
-            (result.score.value, result)
-            for result in self._board.cut.values()
-            if result.score.value is not None
-            and not (self._screens and result.key.stage in ("trial", "recheck"))
-        ]
-        screened, finalist = self._screened, self._finalist
-        if not cut and self._cut_short and self._screens and screened and finalist:
-            # No full fit even began.
-            cost = self._screens.full_cost(screened)
-            return Winner(finalist.params, screened.number, screened.value, cost)
-        if not cut:
-            return Winner(self._baseline.params)
-        value, best = max(cut, key=lambda pair: pair[0])
-        if best.key.stage == "baseline":
-            return Winner(self._baseline.params, None, value, best.core_seconds)
-        return Winner(self._plan.space.replay(best.draws), best.key.trial, value, best.core_seconds)
-
-    def _as_winner(self, trial: Trial) -> Winner:
-        default = trial is self._baseline
-        return Winner(
-            trial.params if default else self._plan.space.replay(trial.draws),
-            None if default else trial.number,
-            trial.value,
-            fmean(result.core_seconds for result in trial.results),
-            trial.results[-1].score.detail.get("holdout"),
-        )
-
-    def _record(self, trial: Trial) -> TrialRecord:
-        """Return a trial's record. A screen counts as pruned, unless its full fit ended."""
+    def _screen_record(self, trial: Trial) -> TrialRecord:
         record = trial.record()
-        if self._screens is None:
-            return record
-        if trial is self._screened and self._finalist and self._finalist.state:
-            return replace(self._finalist.record(), guided=trial.guided, screen_value=record.value)
-        state: State = "failed" if record.state == "failed" else "pruned"
+        state = record.state if record.state == "failed" else "pruned"
         draws = self._screens.screen_draws(trial)
         return replace(record, draws=draws, state=state, screen_value=record.value)

@@ -1,6 +1,5 @@
-"""Acceleration: trials are cheap screens. The best few are rechecked, and one fitted in full."""
+"""Acceleration: trials are cheap screens. The best few are then fitted in full."""
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import fmean, median
@@ -9,13 +8,11 @@ from typing import Any
 from jinja2 import TemplateError
 
 from ml4ray.fits.limits import Screen
+from ml4ray.fits.records import Stage
 from ml4ray.search.space import Space, evaluate
 from ml4ray.search.study import Strategy, Trial
 
-SHORTLIST = 4
-SHORTLIST_WORK_FACTOR = 4
-FINE_BINS_COST = 1.5
-SCREENS_PER_FULL_FIT = 6  # on equal rows: a lower rate, and longer patience
+FINALIST_WORK_FACTOR = 4  # times the usual work, past which a good screen is passed over
 MIN_SAMPLE_ROWS = 8000
 SAMPLE_SHARE = 1 / 8
 MAX_SCREEN_ROUNDS = 400
@@ -52,6 +49,13 @@ class Screens:
         drawable = self.space.spec.parameters
         return trial.draws | {k: v for k, v in self.cheap_space.pinned.items() if k in drawable}
 
+    def quick_candidate(self, number: int, draws: dict[str, Any]) -> Trial:
+        """Return the full fit of a screen's draws, at the rate of the portfolio."""
+        if screening := self.space.spec.screening:
+            rate = round(evaluate(screening.portfolio_rate, vars(self.space.facts)), 4)
+            draws = {**draws, **screening.ship, "learning_rate": rate}
+        return self.candidate("portfolio", number, draws)
+
     def full_draws(self, trial: Trial) -> dict[str, Any]:
         """Return a finalist's draws, with the lowest learning rate that its rounds afford."""
         screening = self.space.spec.screening
@@ -62,39 +66,22 @@ class Screens:
         rate = round(min(max(rate, low), high), 4)
         return {**trial.draws, **screening.ship, "learning_rate": rate}
 
-    def full_cost(self, trial: Trial) -> float:
-        """Estimate the core-seconds of one full fit of a screened trial."""
-        cost = fmean(r.core_seconds for r in trial.results) * self.space.facts.rows / self.rows
-        if self.space.spec.screening:
-            cost *= FINE_BINS_COST * self._shipped_rounds(trial) / (1.2 * _rounds(trial) + 15)
-        return cost
+    def candidate(self, stage: Stage, number: int, draws: dict[str, Any]) -> Trial:
+        """Return the full fit of some draws."""
+        screening = self.space.spec.screening
+        params = (screening.full if screening else {}) | self.space.replay(draws)
+        return Trial(number, draws, params, stage=stage)
 
-    def shortlist(self, ranked: list[Trial]) -> list[Trial]:
-        """Return the best few, passing over those whose full fit would be unusually costly."""
-        if not ranked:
-            return []
+    def affordable(self, ranked: list[Trial]) -> list[Trial]:
+        """Pass over the screens whose full fit would be unusually costly."""
         work = [self.round_cost(trial) * self._shipped_rounds(trial) for trial in ranked]
-        most = SHORTLIST_WORK_FACTOR * median(work)
-        return [trial for trial, w in zip(ranked, work, strict=True) if w <= most][:SHORTLIST]
-
-    def recheck(self, trial: Trial, folds: range) -> Trial:
-        """Return a screen to be repeated on all the rows of `folds`, with no rival to beat."""
-        limits = [Screen(self.space.facts.rows, MAX_SCREEN_ROUNDS)] * len(folds)
-        drawn = trial.number, trial.draws, trial.params
-        return Trial(*drawn, stage="recheck", limits=limits, folds=folds)
-
-    def rechecked_value(self, screen: Trial, recheck: Trial) -> float:
-        """Return a screen's final score. Other folds add to the first, and more rows replace it."""
-        if recheck.state != "complete":
-            return -math.inf
-        return recheck.value if self.sampled else fmean(screen.values + recheck.values)
+        most = FINALIST_WORK_FACTOR * median(work or [0])
+        return [trial for trial, own in zip(ranked, work, strict=True) if own <= most]
 
     def _shipped_rounds(self, trial: Trial) -> float:
-        """Estimate the rounds of a full fit, with AutoGluon's patience after the best one."""
         if (screening := self.space.spec.screening) is None:
             return 1
-        best = self._full_rounds(trial) * screening.rate / self.full_draws(trial)["learning_rate"]
-        return best + max(0.3 * best + 20, 300 * min(1, 10_000 / self.space.facts.rows))
+        return self._full_rounds(trial) * screening.rate / self.full_draws(trial)["learning_rate"]
 
     def round_cost(self, trial: Trial) -> float:
         """Return the work of one round as it would ship, which is what a screen stands for."""

@@ -33,9 +33,12 @@ class DataFacts:
     columns: int
     seed: int = 0
     has_categories: bool = False
+    many_levels: bool = False  # whether a category has enough for target means to be worth trials
+    trees: int = 1  # that a booster grows each round: one, or one per class of more than two
     weighted: bool = False
     may_balance: bool = True  # whether balancing the classes is worth trials
     may_pair: bool = False  # whether combining numeric columns is worth trials
+    may_cross: bool = False  # and any two columns
     class_ratio: float = 1  # negatives per positive
     impurity: float = 1  # the label's Gini impurity, or its variance
     distribution: str = "gaussian"

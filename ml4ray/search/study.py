@@ -1,9 +1,9 @@
 """A study as a pure function of its strategy and its results, in whatever order they arrive."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ml4ray.errors import RunError
 from ml4ray.fits.limits import FitLimits
@@ -22,11 +22,15 @@ class Trial:
     stage: Stage = "trial"
     limits: Sequence[FitLimits] = ()  # per fold
     folds: Sequence[int] = ()  # the study's, unless given
+    shared_folds: Collection[int] = ()  # where the sampler's trial of this number is the same fit
     # Given the first folds' scores, says whether to skip the rest. None waits for other trials.
     prune: Callable[[Sequence[float]], bool | None] | None = None
     sure_folds: int = 1  # the folds that always run before pruning
     results: list[FitResult] = field(default_factory=list)  # in fold order, up to the verdict
     state: State | None = None
+
+    def key(self, fold: int) -> FitKey:
+        return FitKey("trial" if fold in self.shared_folds else self.stage, self.number, fold)
 
     @property
     def values(self) -> list[float]:
@@ -63,19 +67,26 @@ class Strategy(Protocol):
     def tell(self, trial: Trial) -> None: ...
 
 
+class WrapUp(NamedTuple):
+    """The time that a study's models will take after its last fit, if they ship."""
+
+    head_seconds: float = 0
+    refit_core_seconds: float = 0
+
+
 class StudyProtocol(Protocol):
-    """What scheduling needs of a study. `Study` and `RosterStudy` implement it."""
+    """What scheduling needs of a study."""
 
     told: list[Trial]
-    staged: bool  # whether other fits follow its trials
 
     @property
     def finished(self) -> bool: ...
     def wanted(self) -> Iterator[FitRequest]: ...
     def wants(self, key: FitKey) -> bool: ...
     def record(self, result: FitResult) -> None: ...
-    def closing_fits(self) -> list[float]: ...  # the core-seconds of those after `wind_down`
-    def wind_down(self) -> None: ...  # no more trials, only what it takes to name a winner
+    def wrap_up(self) -> WrapUp: ...
+    # No more trials. In a `hurry`, no more fits than it takes to name a winner either.
+    def wind_down(self, *, hurry: bool = False) -> None: ...
     def close(self) -> None: ...  # no more fits
     def progress(self) -> Progress: ...
     def outcome(self) -> StudyOutcome: ...
@@ -97,6 +108,7 @@ class Scoreboard:
         self._folds = folds
         self._open: dict[tuple[str, int], Trial] = {}
         self._waiting: dict[tuple[str, int], Trial] = {}  # the open ones that wait for rivals
+        self._owners: dict[FitKey, Trial] = {}  # of the open trials' fits
         self._results: dict[FitKey, FitResult] = {}
         self.cut: dict[FitKey, FitResult] = {}
         for result in history:
@@ -105,11 +117,13 @@ class Scoreboard:
     def open(self, trial: Trial) -> None:
         trial.folds = trial.folds or range(self._folds)
         self._open[trial.stage, trial.number] = trial
+        self._owners |= dict.fromkeys(map(trial.key, trial.folds), trial)
         self._review(trial)
 
     def drop(self, stage: Stage | None = None) -> None:
         """Give up on the open trials of one stage, or of all."""
         self._open = {key: t for key, t in self._open.items() if stage not in (None, t.stage)}
+        self._owners = {key: t for key, t in self._owners.items() if stage not in (None, t.stage)}
         self._waiting.clear()
 
     @property
@@ -121,8 +135,13 @@ class Scoreboard:
             self.cut[result.key] = result
             return
         self._results.setdefault(result.key, result)
-        if trial := self._open.get(result.key[:2]):
+        if trial := self._owners.get(result.key):
             self._review(trial)
+
+    def reconsider(self) -> None:
+        """Ask the waiting trials' pruners again."""
+        for trial in list(self._waiting.values()):
+            self._judge(trial)
 
     def stop_waiting(self) -> None:
         """Count the folds that are in, although rivals that could have pruned them are not."""
@@ -131,7 +150,10 @@ class Scoreboard:
             self._judge(trial)
 
     def wants(self, key: FitKey) -> bool:
-        return key[:2] in self._open and key not in self._results
+        return key in self._owners and key not in self._results
+
+    def owner(self, key: FitKey) -> Trial:
+        return self._owners[key]
 
     def wanted(self) -> Iterator[FitRequest]:
         """Yield the missing fits, oldest trial first, and last those that pruning may discard."""
@@ -141,7 +163,7 @@ class Scoreboard:
                 due = len(trial.results) + (name not in self._waiting)
                 edge = max(trial.sure_folds, due) if trial.prune else len(places)
                 for place in places[:edge] if sure else places[edge:]:
-                    key = FitKey(trial.stage, trial.number, trial.folds[place])
+                    key = trial.key(trial.folds[place])
                     if key not in self._results:
                         limits = trial.limits[place] if trial.limits else None
                         fit = self._study, key, trial.draws, trial.params, limits
@@ -166,10 +188,12 @@ class Scoreboard:
             elif not self._take_next_fold(trial):
                 return
         del self._open[name]
+        for fold in trial.folds:
+            del self._owners[trial.key(fold)]
 
     def _take_next_fold(self, trial: Trial) -> bool:
         fold = trial.folds[len(trial.results)]
-        result = self._results.get(FitKey(trial.stage, trial.number, fold))
+        result = self._results.get(trial.key(fold))
         if result is None:
             return False
         if result.draws != trial.draws:
@@ -209,7 +233,6 @@ class Study:
         self._asked: list[Trial] = []
         self._since_best = 0
         self.told: list[Trial] = []
-        self.staged = False
         self.best: Trial | None = None
         self.stopped_early: str | None = None
         self.stopped_by_budget = False
@@ -226,10 +249,10 @@ class Study:
         self._board.record(result)
         self._advance()
 
-    def closing_fits(self) -> list[float]:
-        return []
+    def wrap_up(self) -> WrapUp:
+        return WrapUp()
 
-    def wind_down(self) -> None:
+    def wind_down(self, *, hurry: bool = False) -> None:
         """End on the clock. Trials that finished behind an open one count too."""
         if not self.finished:
             self._board.stop_waiting()

@@ -1,7 +1,6 @@
 """How a roster run splits its table, decided once before any model is fitted."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from ml4ray.errors import InputError, listed
 from ml4ray.splits.copies import with_copies
 from ml4ray.splits.policy import Fold, SplitPolicy
 
-RECHECK_FOLDS = 5
+SMALL_TABLE_FOLDS, LARGE_TABLE_FOLDS = 8, 5
+SMALL_ROWS, SMALL_CELLS = 5000, 500_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class FoldPlan:
     tuning: np.ndarray  # all rows but the holdout
     holdout: np.ndarray
     search: list[Fold]  # the folds on which trials are scored
+    bag: list[Fold]  # those of the models that ship. Without bagging, there is a single slice
     notes: list[str]
 
     @classmethod
@@ -35,23 +36,31 @@ class FoldPlan:
         if dataset.times is None and config.split.copies_together:
             policy = with_copies(policy, rows.X, rows.y, notes)
         tuning, holdout = _reserve_holdout(policy, dataset.target, rows.y, config)
-        return cls(policy, tuning, holdout, policy.folds(tuning, config.hpo.cv_folds), notes)
+        count = config.engine.num_bag_folds
+        if count == "auto":
+            small = len(rows) <= SMALL_ROWS and rows.X.size <= SMALL_CELLS
+            count = SMALL_TABLE_FOLDS if small and dataset.times is None else LARGE_TABLE_FOLDS
+        bag = policy.folds(tuning, count) if count else []
+        bag = bag if len(bag) > 1 else policy.folds(tuning, 1)
+        return cls(policy, tuning, holdout, policy.folds(tuning, config.hpo.cv_folds), bag, notes)
 
     @property
     def temporal(self) -> bool:
         return self.policy.times is not None
 
-    @cached_property
-    def recheck(self) -> list[Fold]:
-        """More folds, which validate on other rows. There are none if the search has several."""
-        if len(self.search) != 1:
-            return []
-        folds = self.bag(RECHECK_FOLDS)
-        return sorted(folds, key=lambda fold: np.isin(fold.val, self.search[0].val).mean())[:-1]
+    @property
+    def bagged(self) -> bool:
+        return len(self.bag) > 1
 
-    def bag(self, count: int) -> list[Fold]:
-        """Return up to `count` folds of the tuning rows. One fold is a single slice."""
-        return self.policy.folds(self.tuning, count)
+    def numbered(self) -> tuple[list[Fold], list[int]]:
+        """Return every distinct fold, the search's first, and the numbers of the bag's."""
+        folds, numbers = list(self.search), []
+        for fold in self.bag:
+            same = (n for n, other in enumerate(self.search) if np.array_equal(other.val, fold.val))
+            numbers.append(next(same, len(folds)))
+            if numbers[-1] == len(folds):
+                folds.append(fold)
+        return folds, numbers
 
 
 def _reserve_holdout(
@@ -60,8 +69,10 @@ def _reserve_holdout(
     """Return the tuning rows and the holdout."""
     tuning = np.arange(len(y))
     holdout = tuning[:0]
-    if config.engine.refit_full or not config.engine.num_bag_folds:
-        fraction = config.split.holdout_fraction or max(0.1, min(0.2, 500 / len(y)))
+    engine, split = config.engine, config.split
+    wanted = not split.out_of_fold or split.time_column or split.holdout_fraction
+    if (engine.refit_full and wanted) or not engine.num_bag_folds:
+        fraction = split.holdout_fraction or max(0.1, min(0.2, 500 / len(y)))
         tuning, holdout = policy.carve(tuning, fraction)
     if target.classes:
         scarce = np.bincount(y[tuning], minlength=len(target.classes)) < 2

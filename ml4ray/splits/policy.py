@@ -69,6 +69,20 @@ class SplitPolicy:
             found = [Fold(rows[rank % count != i], rows[rank % count == i]) for i in range(count)]
         return [fold for fold in found if self.usable(fold)]
 
+    def inner_folds(self, rows: np.ndarray, count: int) -> list[Fold]:
+        """Split a model's training rows, for a column that is made from their labels.
+
+        The sides are places in `rows`. Each row is validated on once, by rows of other groups or
+        of earlier times. The earliest rows have none to train on.
+        """
+        places = np.arange(len(rows))
+        if self.times is None:
+            part = self._ranks(rows) % count
+            return [Fold(places[part != i], places[part == i]) for i in np.unique(part)]
+        cuts = self._boundaries(rows, np.arange(1, 2 * count) / (2 * count))
+        part = np.searchsorted(cuts, self.times[rows], side="right")
+        return [Fold(places[part < i], places[part == i]) for i in np.unique(part)]
+
     def usable(self, fold: Fold) -> bool:
         """Whether both sides have rows, and for a binary label both classes."""
         if self._binary and self.classes is not None:

@@ -40,7 +40,7 @@ def test_copies_stay_on_one_side_of_every_split(seed, task, share, times, number
     table = table.assign(shop=rng.integers(0, 20 * len(table), len(table))) if grouped else table
     split = [f"execution.seed={seed}", *["split.group_column=shop"] * grouped]
     plan = fold_plan(table, toys.config("untuned_single", *split))
-    folds = [fold for count in (1, 4) for fold in plan.bag(count)]
+    folds = [fold for count in (1, 4) for fold in plan.policy.folds(plan.tuning, count)]
     assert len(folds) == 5 and f"{len(source) - 200} rows are copies" in " ".join(plan.notes)
     for train, val in [(plan.tuning, plan.holdout), *folds]:
         assert not set(source[train]) & set(source[val])

@@ -13,11 +13,10 @@ from autogluon.tabular.models import LGBModel
 from sklearn.metrics import average_precision_score
 
 from ml4ray import Cancelled, InputError, fit_pipeline, load
-from ml4ray.automl.preparing import generate_features
+from ml4ray.automl.preparing import fold_fitter, generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.runs.fingerprint import digest
 from ml4ray.runs.folder import request_stop
-from ml4ray.runs.log import read_log
 from ml4ray.runs.store import Store
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -27,12 +26,6 @@ def study_of(run, name="hpo_gbm_gbdt"):
     return optuna.load_study(
         study_name=name, storage=f"sqlite:///{run.path}/predictor/optuna/{name}.db"
     )
-
-
-def results_of(path):
-    store = Store(path)
-    records = read_log(store, f"log/{store.read_json('question.json')['id']}")
-    return [r for r in records if r["kind"] == "result" and r["status"] != "cut"]
 
 
 def test_a_run_holds_its_files_its_report_and_its_studies(tuned):
@@ -58,7 +51,10 @@ def test_events_give_every_stage_and_trial(tuned):
     stages = [
         e.data["name"] for e in tuned.events if e.kind == "stage" and e.data["status"] == "finished"
     ]
-    assert stages == ["prepare", "hyperparameter_search", "ag_fit", "evaluate", "refit", "publish"]
+    assert stages == [
+        *("prepare", "hyperparameter_search", "full_fits"),
+        *("ag_fit", "evaluate", "refit", "publish"),
+    ]
     assert sum(event.kind == "optuna_trial" for event in tuned.events) == 36
 
 
@@ -117,7 +113,7 @@ def test_without_acceleration_at_width_one_it_is_a_plain_optuna_study(tmp_path):
     run = fit_pipeline(toys.table(), "y", config)
 
     problem = Problem.of(toys.table(), "y", config)
-    evaluator = generate_features(problem).fitter
+    evaluator = fold_fitter(problem, generate_features(problem))
     X, y, (train, val) = evaluator.rows.X, pd.Series(evaluator.rows.y), evaluator.folds[0]
 
     def objective(trial):
@@ -153,12 +149,13 @@ def test_a_fit_that_never_returns_does_not_hold_the_search_past_half_the_limit()
     config = toys.config(
         "tuned_single", "engine.time_limit=24", "hpo.spaces.GBM.model=toy_models:HangsInTrials"
     )
+    config.hpo.portfolio = 0
     events = []
     run = fit_pipeline(toys.table(), "y", config, on_event=events.append)
     (ended,) = (
         e.seconds
         for e in events
-        if e.data.get("name") == "ag_fit" and e.data["status"] == "started"
+        if e.data.get("name") == "full_fits" and e.data["status"] == "started"
     )
     assert 11 < ended < 12 + 4 and run.search["families"][0]["stopped_by_budget"]
     assert run.record["seconds"] < 24
@@ -200,25 +197,19 @@ def test_the_search_and_the_predictor_agree_on_class_one(positive):
 
 
 @pytest.mark.parametrize(
-    ("setting", "rechecks", "balances"),
+    ("setting", "balances"),
     [
-        ("eval_metric=log_loss", 4, False),
-        ("eval_metric=f1", 4, False),
-        ("eval_metric=roc_auc", 4, True),
-        ("hpo.cv_folds=3", 0, False),
-        ("hpo.accelerate=false", 0, True),
+        ("eval_metric=log_loss", False),
+        ("eval_metric=f1", False),
+        ("eval_metric=roc_auc", True),
+        ("hpo.accelerate=false", True),
     ],
 )
-def test_what_acceleration_adds_and_leaves_out(setting, rechecks, balances):
+def test_what_acceleration_adds_and_leaves_out(setting, balances):
     problem = Problem.of(toys.table(), "y", toys.config("tuned_single", setting))
-    assert len(problem.recheck_folds) == rechecks
-    assert problem.spaces["GBM:gbdt"].facts.may_balance == balances
-    assert problem.spaces["GBM:gbdt"].facts.may_pair == problem.config.hpo.accelerate
-    if rechecks:
-        validated = [
-            row for fold in problem.folds.search + problem.recheck_folds for row in fold.val
-        ]
-        assert sorted(validated) == sorted(problem.folds.tuning)
+    facts = problem.spaces["GBM:gbdt"].facts
+    assert facts.may_balance == balances
+    assert facts.may_pair == facts.may_cross == problem.config.hpo.accelerate
 
 
 def test_a_cancelled_run_continues_and_later_commands_reuse_its_search(tmp_path):
@@ -231,10 +222,10 @@ def test_a_cancelled_run_continues_and_later_commands_reuse_its_search(tmp_path)
     cancel = threading.Event()
     with pytest.raises(Cancelled):
         fit(cancel=cancel, on_event=lambda event: event.kind == "optuna_trial" and cancel.set())
-    fits = 40 + 4 * 4 + 2  # screens, rechecks, the finalist and the defaults
-    assert 0 < len(results_of(tmp_path)) < fits
+    fits = 40 + 2 + 1 + 1 + 1  # screens, the portfolio, the finalist, the defaults and the refit
+    assert 0 < len(toys.logged_fits(tmp_path)) < fits
     first = fit(overwrite=True)  # as a retried job would
-    assert len(results_of(tmp_path)) == fits
+    assert len(toys.logged_fits(tmp_path)) == fits
 
     assert fit().record == first.record
     bagged = fit("engine.num_bag_folds=2")
@@ -249,7 +240,7 @@ def test_a_cancelled_run_continues_and_later_commands_reuse_its_search(tmp_path)
         with pytest.raises(InputError, match=difference):
             fit(setting)
     assert len(study_of(fit("hpo.num_trials=44")).trials) == 44
-    assert sum(result["stage"] == "trial" for result in results_of(tmp_path)) == 44
+    assert sum(result["stage"] == "trial" for result in toys.logged_fits(tmp_path)) == 44
 
 
 def test_a_users_numpy_metric_tunes_every_booster():

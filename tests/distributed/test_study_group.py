@@ -4,7 +4,6 @@ import os
 import random
 import signal
 import time
-from dataclasses import replace
 
 import pytest
 import ray
@@ -18,7 +17,7 @@ from ml4ray.distributed.study_group import StudyGroup
 from ml4ray.scheduling.allocator import donations
 
 pytestmark = pytest.mark.usefixtures("cluster")
-PLANS = [plan("GBM:gbdt", folds=3, num_trials=16), plan("XGB:gbtree", num_trials=16)]
+PLANS = [plan("GBM:gbdt", folds=3, num_trials=16), plan("XGB:gbtree", bag=3, num_trials=16)]
 PLAIN = {"accelerate": False, "patience_trials": None}
 
 
@@ -160,18 +159,18 @@ def test_with_no_workers_fits_are_demand_for_the_autoscaler_and_then_an_error(cl
 
 
 def test_a_fit_that_wants_more_than_any_node_has_is_given_what_there_is():
-    wide = replace(plan(num_trials=2, rows=10**8, **PLAIN), threaded=True)
+    wide = plan(num_trials=2, rows=10**8, threaded=True, **PLAIN)
     _, results = search([wide], ToyEvaluator(), fit_memory=1e15)
-    assert wide.threads(10**8) == 8 and [result.threads for result in results] == [2, 2, 2]
+    assert wide.fits.threads(10**8) == 8 and [result.threads for result in results] == [2, 2, 2]
 
 
 def test_fits_of_one_and_of_two_threads_share_a_cap_of_two():
     specs = ("GBM:gbdt", "XGB:gbtree")
-    plans = [replace(plan(spec, rows=10**6, num_trials=6), threaded=True) for spec in specs]
+    plans = [plan(spec, rows=10**6, threaded=True, num_trials=6) for spec in specs]
     outcomes, results = search(plans, ToyEvaluator(), max_cpus=2)
     assert {(r.key.stage, r.threads) for r in results} - {("trial", 2)} == {
         ("trial", 1),
-        ("recheck", 2),
+        ("portfolio", 2),
         ("confirm", 2),
         ("baseline", 2),
     }
@@ -179,9 +178,9 @@ def test_fits_of_one_and_of_two_threads_share_a_cap_of_two():
 
 
 def test_a_lone_fit_is_lent_the_idle_core():
-    lone = replace(plan(num_trials=6, parallel_trials=1, rows=50_000, **PLAIN), threaded=True)
+    lone = plan(num_trials=6, parallel_trials=1, rows=50_000, threaded=True, **PLAIN)
     outcomes, results = search([lone], ToyEvaluator())
-    assert lone.threads(50_000) == 1 and results[-1].threads == 2
+    assert lone.fits.threads(50_000) == 1 and results[-1].threads == 2
     study = lone.build()
     drive(study)
     assert essence(outcomes[lone.name]) == essence(study.outcome())
@@ -210,6 +209,6 @@ def test_work_is_named_in_the_dashboard_and_a_cancel_leaves_none(cluster):
 
     evaluator = ToyEvaluator(faults={("GBM:gbdt", 1): "hang"})
     with pytest.raises(Cancelled):
-        search(PLANS[:1], evaluator, Recorder(cancel, after=2))
+        search([plan(**PLAIN)], evaluator, Recorder(cancel, after=2))
     until(lambda: not alive() and ray.available_resources().get("CPU") == 2, 20)
     assert not ray.util.placement_group_table()

@@ -11,11 +11,8 @@ from sklearn.metrics import f1_score, log_loss
 from toy_models import Spy
 
 from ml4ray import InputError, fit_pipeline
-from ml4ray.automl.preparing import generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.data.dataset import Rows
-from ml4ray.ensemble.final_fit import FinalFit
-from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.scoring.calibration import at_predicted_shares, calibrate, scale
 from ml4ray.scoring.objective import distribution
 
@@ -214,29 +211,29 @@ def test_the_latency_limit_picks_a_faster_model_or_is_refused():
 
 
 @pytest.mark.parametrize("bag", [0, 2])
-def test_a_short_refit_retrains_the_quick_parts_of_a_blend_but_no_part_of_a_bag(bag, tmp_path):
+def test_a_short_refit_retrains_the_quick_parts_of_a_blend(bag, tmp_path):
     table = toys.table("regression", 1000)
-    problem = Problem.of(table, "y", toys.config("untuned_ensemble", "roster.models=[RF, LR]"))
-    features = generate_features(problem).features
-    final = FinalFit(problem.dataset, problem.folds, features, problem.objective, problem.config, 1)
-    winners = [(spec, problem.spaces[spec.name].defaults()) for spec in problem.specs]
-    predictor = final.fit(winners, EnsemblePlan(bag, 0, True), None, tmp_path)
+    config = toys.config("untuned_ensemble", "roster.models=[RF, LR]")
+    config.engine.num_bag_folds = bag
+    problem = Problem.of(table, "y", config)
+    final = toys.final_fit(problem)
+    plan = toys.members(*((spec, problem.spaces[spec.name].defaults()) for spec in problem.specs))
+    predictor, _ = final.fit(plan, None, tmp_path)
     forest, linear = predictor.model_names(level=1)
     for name, seconds in {forest: 100, linear: 1}.items():
         predictor._trainer._update_model_attr(name, fit_time=seconds)
-    assert final.refit_plan(predictor, 1000) == ([linear, forest], [])
-    affordable, kept = final.refit_plan(predictor, 10)
-    assert affordable == ([] if bag else [linear])
-    if not bag:
-        final.refit(predictor, kept)
-        predictor = predictor.load(str(tmp_path))
-        each = predictor.predict_multi(table)
-        assert each[f"{forest}_FULL"].equals(each[forest])
-        assert not each[f"{linear}_FULL"].equals(each[linear])
-        weights = predictor._trainer.load_model("WeightedEnsemble_L2")._get_model_weights()
-        blend = sum(weight * each[f"{name}_FULL"] for name, weight in weights.items())
-        np.testing.assert_allclose(predictor.predict(table), blend, atol=1e-4)
-        assert len(predictor.leaderboard()) == 6
+    assert final.refit_plan(predictor, plan.members, 1000) == ([linear, forest], [])
+    assert final.refit_plan(predictor, plan.members, 10) == ([linear], [forest])
+
+    final.refit(predictor, plan.members, [linear])
+    predictor = predictor.load(str(tmp_path))
+    each = predictor.predict_multi(table)
+    assert each[f"{forest}_FULL"].equals(each[forest])
+    assert not each[f"{linear}_FULL"].equals(each[linear])
+    weights = predictor._trainer.load_model("WeightedEnsemble_L2")._get_model_weights()
+    blend = sum(weight * each[f"{name}_FULL"] for name, weight in weights.items())
+    np.testing.assert_allclose(predictor.predict(table), blend, atol=1e-4)
+    assert len(predictor.leaderboard()) == 6
 
 
 def test_a_short_limit_still_delivers_a_model_and_says_what_it_left_out():
@@ -245,22 +242,6 @@ def test_a_short_limit_still_delivers_a_model_and_says_what_it_left_out():
     )
     assert len(run.predict(toys.table())) == 400 and "no room for the refit" in " ".join(
         run.warnings
-    )
-
-
-@pytest.mark.parametrize(
-    ("seconds", "expected"),
-    [
-        (1000, (8, 1, True)),
-        (100, (8, 0, True)),
-        (60, (4, 0, True)),
-        (30, (0, 0, True)),
-        (15, (0, 0, False)),
-    ],
-)
-def test_what_gives_way_as_time_gets_short(seconds, expected):
-    assert EnsemblePlan(8, 1, True).within(seconds, 10, 1, must_bag=False) == EnsemblePlan(
-        *expected
     )
 
 

@@ -14,10 +14,7 @@ from autogluon.core.models import AbstractModel
 from autogluon.tabular import TabularPredictor
 
 import ml4ray
-from ml4ray.automl.preparing import generate_features
 from ml4ray.automl.problem import Problem
-from ml4ray.ensemble.final_fit import FinalFit
-from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.host.quiet import quiet
 from ml4ray.internals import autogluon
 from ml4ray.internals.autogluon import PredictorInternals
@@ -31,13 +28,11 @@ SOURCES = {file: file.read_text() for file in PACKAGE.rglob("*.py")}
 def fitted(path, folds, *settings):
     """Return a problem, and a predictor of two small forests and their blend."""
     config = toys.config("untuned_single", "roster.models=[RF, XT]", *settings)
-    config.engine.weighted_ensemble = True
+    config.engine.weighted_ensemble, config.engine.num_bag_folds = True, folds
     problem = Problem.of(toys.table(), "y", config)
     with quiet():
-        features = generate_features(problem).features
-        final = FinalFit(problem.dataset, problem.folds, features, problem.objective, config, 1)
-        winners = [(spec, {"n_estimators": 8}) for spec in problem.specs]
-        return problem, final.fit(winners, EnsemblePlan(folds, 0, False), None, path)
+        plan = toys.members(*((spec, {"n_estimators": 8}) for spec in problem.specs))
+        return problem, toys.final_fit(problem).fit(plan, None, path)[0]
 
 
 @pytest.mark.parametrize("folds", [0, 3])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,13 @@ import toys
 from autogluon.tabular.registry import ag_model_registry
 from optuna.distributions import CategoricalDistribution
 
-from ml4ray.automl.preparing import generate_features
+from ml4ray.automl.preparing import fold_fitter, generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.config.specs import load_spec, spec_names
-from ml4ray.ensemble.final_fit import FinalFit, failures
-from ml4ray.ensemble.plan import EnsemblePlan
+from ml4ray.ensemble.final_fit import failures
 from ml4ray.fits.limits import Screen
 from ml4ray.fits.records import FitKey, FitRequest
+from ml4ray.models.lightgbm import ADDED_COLUMNS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SEARCHABLE = [name for name in spec_names() if load_spec(name).has_space]
@@ -30,23 +31,27 @@ SHORT = {
     "RF": {"n_estimators": 10},
     "XT": {"n_estimators": 10},
     "rulefit": {"n_estimators": 8},
+    "MLP": {"min_steps": 1},
 }
 
 
 class Bench:
-    def __init__(self, name, task, *settings, rows=300, separable=False):
+    def __init__(self, name, task, *settings, rows=300, separable=False, shops=0):
         # Acceleration would leave out the imbalance axis.
         whole = "hpo.accelerate=false"
-        config = toys.config("tuned_ensemble", f"roster.models=['{name}']", whole, *settings)
+        config = toys.config("tuned_single", f"roster.models=['{name}']", whole, *settings)
         self.name = name
         table = toys.table(task, rows)
+        if shops:
+            table["shop"] = [f"shop {row % shops}" for row in range(rows)]
         if separable:
             table["hint"] = table["y"].rank(method="dense")
         self.problem = problem = Problem.of(table, "y", config)
         space = problem.spaces[name]
-        self.space = replace(space, facts=replace(space.facts, may_pair=True))
+        facts = replace(space.facts, may_pair=True, may_cross=True, many_levels=bool(shops))
+        self.space = replace(space, facts=facts)
         generated = generate_features(problem)
-        self.features, self.evaluator = generated.features, generated.fitter
+        self.features, self.evaluator = generated.features, fold_fitter(problem, generated)
 
     def corner(self, pick):
         """Return hyperparameters, where `pick` chooses among each parameter's ends or choices."""
@@ -76,7 +81,7 @@ bench_of = cache(Bench)
 def test_corners_of_the_space_fit_as_trials_and_in_a_bagged_refitted_predictor(
     name, task, tmp_path
 ):
-    bench, rng = bench_of(name, task), np.random.default_rng(0)
+    bench, rng = Bench(name, task, "engine.num_bag_folds=2"), np.random.default_rng(0)
     picks = [
         lambda _, ends: ends[0],
         lambda _, ends: ends[-1],
@@ -85,21 +90,19 @@ def test_corners_of_the_space_fit_as_trials_and_in_a_bagged_refitted_predictor(
     corners = [bench.short(bench.corner(pick)) for pick in picks]
     assert all(np.isfinite(bench.fit(params)[2]).all() for params in corners)
 
-    problem = bench.problem
-    final = FinalFit(
-        problem.dataset, problem.folds, bench.features, problem.objective, problem.config, 2
+    final, plan = (
+        toys.final_fit(bench.problem, 2),
+        toys.members(*product([bench.space.spec], corners)),
     )
-    predictor = final.fit(
-        [(bench.space.spec, params) for params in corners], EnsemblePlan(2, 0, True), None, tmp_path
-    )
+    predictor, _ = final.fit(plan, None, tmp_path)
     for model in predictor.model_names(level=1):
         predictor.set_model_best(model)
-        final.refit(predictor)
+        final.refit(predictor, plan.members, [model])
     assert not failures(predictor) and len(predictor.model_refit_map()) == 3
 
 
 @pytest.mark.parametrize(
-    ("name", "task"), [c for c in CASES if c[0] not in ("glm", "scorecard", "rulefit")]
+    ("name", "task"), [c for c in CASES if c[0] not in ("glm", "scorecard", "rulefit", "MLP")]
 )
 def test_a_trial_predicts_as_autogluons_own_class_does(name, task, tmp_path):
     bench = bench_of(name, task)
@@ -108,7 +111,7 @@ def test_a_trial_predicts_as_autogluons_own_class_does(name, task, tmp_path):
         params = bench.short(params)
     if name in ("RF", "XT", "LR"):
         del params["learning_rate"]
-    params.pop("column_pairs", None)
+    params = {key: value for key, value in params.items() if key not in ADDED_COLUMNS}
     bench.fit(bench.short(bench.corner(lambda _, ends: ends[0])))  # fills the caches
     model, fold, ours = bench.fit(params)
 
@@ -141,8 +144,9 @@ def test_no_dimension_is_dead(name):
     dead = {key for key, parameter in spec.parameters.items() if parameter.domain}
     for task in dict.fromkeys((spec.tasks[0], spec.tasks[-1])):
         # max_iter matters only where the solver is slow to converge.
+        shops = 70 * ("target_means" in spec.parameters)
         rows = 1500 if name.startswith("GBM") else 300
-        bench = bench_of(name, task, rows=rows, separable=spec.reads_coefficients)
+        bench = bench_of(name, task, rows=rows, separable=spec.reads_coefficients, shops=shops)
         start = bench.space.starting_points(1)[0]
         for changes in ({}, *LIVE_WHEN.get(name.split(":")[0], [])):
             for key in sorted(dead):
@@ -218,11 +222,8 @@ def test_a_saved_dart_model_scores_what_its_trial_reported(name, tmp_path):
     reported = bench.evaluator.evaluate(
         FitRequest(name, FitKey("trial", 0, 0), {}, params), 60
     ).value
-    problem = bench.problem
-    final = FinalFit(
-        problem.dataset, problem.folds, bench.features, problem.objective, problem.config, 1
-    )
-    predictor = final.fit([(bench.space.spec, params)], EnsemblePlan(0, 0, False), None, tmp_path)
+    plan = toys.members((bench.space.spec, params))
+    predictor, _ = toys.final_fit(bench.problem).fit(plan, None, tmp_path)
     assert predictor.leaderboard()["score_val"][0] == pytest.approx(reported, abs=1e-6)
 
 

@@ -6,10 +6,8 @@ import pytest
 import toys
 
 from ml4ray import fit_pipeline, load
-from ml4ray.automl.preparing import generate_features
+from ml4ray.automl.preparing import fold_fitter, generate_features
 from ml4ray.automl.problem import Problem
-from ml4ray.ensemble.final_fit import FinalFit
-from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.fits.records import FitKey, FitRequest
 from ml4ray.models.pairs import Pair, choose_pairs, with_pairs
 
@@ -66,7 +64,7 @@ def test_a_reloaded_bagged_run_gains_from_pairs(setting, tmp_path):
 @pytest.fixture(scope="module")
 def prepared():
     problem = Problem.of(loans(), "y", toys.config("tuned_single"))
-    return problem, generate_features(problem)
+    return problem, fold_fitter(problem, generate_features(problem))
 
 
 def trial(params):
@@ -74,15 +72,13 @@ def trial(params):
 
 
 def test_trials_that_share_a_cache_score_what_their_saved_models_do(prepared, tmp_path):
-    problem, generated = prepared
-    final = FinalFit(
-        problem.dataset, problem.folds, generated.features, problem.objective, problem.config, 1
-    )
+    problem, fitter = prepared
+    final = toys.final_fit(problem)
     changes = [{"column_pairs": 16}, {"column_pairs": 0}, {"column_pairs": 16, "max_bin": 63}]
     for number, fit in enumerate(map(trial, changes)):
-        winners = [(problem.specs[0], fit.params)]
-        predictor = final.fit(winners, EnsemblePlan(0, 0, False), None, tmp_path / str(number))
-        reported = generated.fitter.evaluate(fit, 60).value
+        plan = toys.members((problem.specs[0], fit.params))
+        predictor, _ = final.fit(plan, None, tmp_path / str(number))
+        reported = fitter.evaluate(fit, 60).value
         assert predictor.leaderboard()["score_val"][0] == pytest.approx(reported, abs=1e-6)
 
 
@@ -90,5 +86,5 @@ def test_trials_that_share_a_cache_score_what_their_saved_models_do(prepared, tm
     "constraint", [{"ag.monotone": {"other0": 1}}, {"monotone_constraints": [1] + [0] * 12}]
 )
 def test_a_constrained_model_takes_no_pairs(prepared, constraint):
-    model, _ = prepared[1].fitter.fit(trial({"column_pairs": 16} | constraint))
+    model, _ = prepared[1].fit(trial({"column_pairs": 16} | constraint))
     assert model.model.num_feature() == 13

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from ml4ray.fits.records import FitKey, FitRequest
 from ml4ray.scheduling.allocator import CoreAllocator, Demand, donations
-from ml4ray.scheduling.deadlines import fit_floor, search_deadline
+from ml4ray.scheduling.deadlines import fit_deadline, search_deadline
+from ml4ray.search.study import WrapUp
 
 jobs = st.lists(st.tuples(st.floats(0.1, 5), st.integers(1, 2)), max_size=25)
 studies = st.dictionaries(st.sampled_from("abcd"), jobs, min_size=1)
@@ -102,32 +103,27 @@ def test_idle_cores_become_threads(cpus, threads):
     assert allocator.grant("b").threads(fit, 20) == threads
 
 
-@pytest.mark.parametrize(("now", "slow_cores"), [(49, 9), (51, 2)])
-def test_a_staged_study_goes_first_only_while_no_slice_can_be_used_up(now, slow_cores):
-    clock = [0]
-    allocator = CoreAllocator(lambda: clock[0], deadline=150, max_cpus=10)
-    clock[0] = now
+@pytest.mark.parametrize(("committed", "cores"), [(0, 0), (3, 3)])
+def test_a_study_gets_more_than_its_slice_only_to_finish_a_candidate(committed, cores):
+    allocator = CoreAllocator(lambda: 0, max_cpus=10)
     allocator.resize(10)
     allocator.declare("hog", Demand(taken=10))
-    for name, typical in (("quick", 1), ("slow", 4)):
-        allocator.declare(name, Demand(waiting=(1,) * 20, typical=typical, staged=name == "slow"))
+    allocator.declare("new", Demand(waiting=(1,) * 20, typical=1))
+    allocator.declare("old", Demand(waiting=(1,) * 20, committed=committed, used=100))
     allocator.declare("hog", Demand(taken=10, returned=10))
-    assert (allocator.held("slow"), allocator.held("quick")) == (slow_cores, 10 - slow_cores)
+    assert (allocator.held("old"), allocator.held("new")) == (cores, 10 - cores)
 
 
-def test_the_search_closes_in_time_for_its_finalists():
-    now = 0
-    allocator = CoreAllocator(lambda: now, deadline=100)
-    allocator.resize(2)
-    allocator.declare("a", Demand(closing=(10, 10, 10, 10)))
-    phases = []
-    for now in (70, 75, 100):  # noqa: B007
-        phases.append(allocator.phase)
-    assert phases == ["open", "closing", "over"]
+@pytest.mark.parametrize(("cpus", "reserve"), [(2, 3 + 30), (64, 3 + 10)])
+def test_time_is_reserved_for_the_head_and_the_refits(cpus, reserve):
+    allocator = CoreAllocator(lambda: 0, deadline=100)
+    allocator.resize(cpus)
+    allocator.declare("a", Demand(wrap_up=WrapUp(1, 40)))
+    allocator.declare("b", Demand(wrap_up=WrapUp(2, 20)))
+    assert allocator.grant("a").reserve == reserve
 
 
-@given(st.floats(0.1, 1e6))
-def test_the_search_takes_at_most_half_and_leaves_the_floor(limit):
-    assert search_deadline(limit) <= limit / 2
-    assert limit - search_deadline(limit) >= fit_floor(limit) == min(limit, max(limit / 4, 10))
-    assert limit < 30 or search_deadline(limit) == limit / 2
+@given(st.floats(10, 1e6))
+def test_the_trials_end_at_half_the_limit_and_the_other_fits_near_its_end(limit):
+    assert search_deadline(limit) == limit / 2
+    assert 0.75 * limit < fit_deadline(limit, 10**6) < limit - 2

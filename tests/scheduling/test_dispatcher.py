@@ -4,6 +4,7 @@ import heapq
 import math
 import random
 
+import pytest
 import toys
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -30,7 +31,7 @@ def grid(count):
 
 def granted(dispatcher, cores, cpus):
     """Raise the cores ever granted to `cores`, and return the batches that then start."""
-    dispatcher.accept(Grant(cores, "open", math.inf, cpus), node(cpus))
+    dispatcher.accept(Grant(cores, cpus=cpus), node(cpus))
     return dispatcher.dispatch()
 
 
@@ -100,3 +101,38 @@ def test_nothing_starts_after_the_deadline_and_a_running_fit_gets_its_grace():
     assert granted(busy, 4, 4) == [] and (busy.overdue, idle.overdue) == (False, True)
     now += GRACE_SECONDS
     assert busy.overdue
+
+
+def timed_search(plans, limit, cpus, wanted_seconds):
+    """Run studies whose fits stop when told to, and queue for a core as they do in Ray."""
+    now, queue, running = 0.0, [], []
+    allocator = CoreAllocator(lambda: now, limit)
+    allocator.resize(cpus)
+    studies = {plan.name: plan.build() for plan in plans}
+    dispatchers = {
+        name: Dispatcher(study, lambda: now, limit, trials_end=limit / 2, rank=rank)
+        for rank, (name, study) in enumerate(studies.items())
+    }
+    while True:
+        for name, dispatcher in [*dispatchers.items()] * 3:
+            allocator.declare(name, dispatcher.demand())
+            dispatcher.accept(allocator.grant(name), node(cpus))
+            queue += dispatcher.dispatch()
+        while queue and len(running) < cpus:
+            (fit,) = queue.pop(0)
+            left = dispatchers[fit.study].seconds_left
+            seconds = max(0.3, min(wanted_seconds[fit.study], fit.seconds, fit.share * left))
+            heapq.heappush(running, (now + seconds, fit.study, fit.key, seconds, fit))
+        if not running or running[0][0] > limit:
+            return now, {name: s.close() or s.outcome() for name, s in studies.items()}
+        now, name, _, seconds, fit = heapq.heappop(running)
+        dispatchers[name].finish([fit], results([fit], seconds))
+
+
+@pytest.mark.parametrize("cpus", [1, 2, 3, 16])
+@pytest.mark.parametrize("slow", toys.BOOSTERS)
+def test_a_spec_whose_fits_never_end_starves_neither_itself_nor_the_others(slow, cpus):
+    plans = [toys.plan(spec, bag=5) for spec in toys.BOOSTERS]
+    seconds = dict.fromkeys(toys.BOOSTERS, 0.5) | {slow: math.inf}
+    ended, outcomes = timed_search(plans, 60, cpus, seconds)
+    assert all(outcome.candidates for outcome in outcomes.values()) and ended > 0.9 * 60

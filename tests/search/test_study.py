@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toys import drive, essence, plan, toy_score
+from toys import drive, essence, plan, scored, toy_score
 
 from ml4ray import RunError
 from ml4ray.fits.records import FitResult, Score
@@ -27,7 +27,7 @@ def outcome_of(roster, score=toy_score, seed=None):
 def test_the_order_of_results_changes_nothing(seed, folds, accelerate, pruner):
     roster = plan(
         folds=folds,
-        spare=4 * (folds == 1),
+        bag=5 * (folds == 1),
         accelerate=accelerate,
         pruner=pruner,
         num_trials=20,
@@ -37,7 +37,7 @@ def test_the_order_of_results_changes_nothing(seed, folds, accelerate, pruner):
 
 
 @pytest.mark.parametrize("stop_after", [3, 14, 31, 40])
-@pytest.mark.parametrize("options", [{"spare": 4}, {"folds": 3, "pruner": "median"}])
+@pytest.mark.parametrize("options", [{"bag": 5, "finalists": 6}, {"folds": 3, "pruner": "median"}])
 def test_a_resumed_study_equals_an_uninterrupted_one_and_repeats_no_fit(stop_after, options):
     roster = plan(patience_trials=None, **options)
     history = drive(roster.build(), seed=1, most=stop_after)
@@ -77,7 +77,7 @@ def test_wilcoxon_saves_folds_but_never_on_temporal_ones():
 
 
 def by_number(fit):
-    return Score("ok", float(fit.key.trial))
+    return scored(fit, float(fit.key.trial))
 
 
 @pytest.mark.parametrize("seed", [None, 0, 1])
@@ -98,36 +98,6 @@ def test_at_the_deadline_a_trial_that_waits_for_its_rivals_counts():
     assert study.outcome().winner.trial == 4
 
 
-def lucky_first(fit):
-    """Trial 0 screens best, and trial 2 is best on all other rows."""
-    values = {"trial": -0.01 * fit.key.trial, "recheck": float(fit.key.trial == 2), "confirm": 1.0}
-    return Score("ok", values.get(fit.key.stage, 0.0), {"rounds": 50, "loss": 1.0})
-
-
-@pytest.mark.parametrize(
-    ("options", "folds"), [({"spare": 4}, {1, 2, 3, 4}), ({"rows": 10**5}, {0})]
-)
-def test_rechecks_on_more_rows_choose_the_finalist(options, folds):
-    roster = plan(**options)
-    study, fits = roster.build(), []
-    drive(study, lambda fit: fits.append(fit) or lucky_first(fit))
-    rechecks = [fit for fit in fits if fit.key.stage == "recheck"]
-    assert {fit.key[1:] for fit in rechecks} == {(n, k) for n in range(4) for k in folds}
-    assert {fit.limits.rows for fit in rechecks} == {roster.space.facts.rows}
-    assert study.outcome().winner.trial == 2 and not study.outcome().stopped_by_budget
-
-
-def test_short_of_time_the_best_screen_is_confirmed_unchecked():
-    study = plan(spare=4).build()
-    while next(study.wanted()).key.stage != "recheck":
-        drive(study, lucky_first, most=1)
-    assert study.closing_fits()
-    study.wind_down()
-    assert [fit.key for fit in study.wanted()] == [("confirm", 0, 0)]
-    drive(study, lucky_first)
-    assert study.outcome().stopped_by_budget
-
-
 def test_a_pruned_trial_cannot_win_on_its_easy_first_folds():
     outcome = outcome_of(plan(folds=5, **PLAIN))
     assert max(outcome.trials, key=lambda trial: trial.value).state == "pruned"
@@ -136,9 +106,8 @@ def test_a_pruned_trial_cannot_win_on_its_easy_first_folds():
 
 def test_patience_passes_over_failed_trials():
     def score(fit):
-        return (
-            Score("failed", error="no") if fit.key.trial in (2, 3) else Score("ok", -fit.key.trial)
-        )
+        failed = fit.key.trial in (2, 3)
+        return Score("failed", error="no") if failed else scored(fit, -fit.key.trial)
 
     outcome = outcome_of(plan(patience_trials=4, accelerate=False), score)
     assert (len(outcome.trials), outcome.stopped_early, outcome.stopped_by_budget) == (
@@ -150,14 +119,14 @@ def test_patience_passes_over_failed_trials():
 
 def test_trials_after_the_optimum_cannot_win():
     def score(fit):
-        return Score("ok", {2: 1.0, 3: 5.0}.get(fit.key.trial, 0.5))
+        return scored(fit, {2: 1.0, 3: 5.0}.get(fit.key.trial, 0.5))
 
     outcome = outcome_of(plan(optimum=1, **PLAIN), score, seed=3)
     assert (len(outcome.trials), outcome.stopped_early, outcome.winner.trial) == (3, "optimum", 2)
 
 
 def test_the_defaults_stay_unless_beaten():
-    outcome = outcome_of(plan(), lambda fit: Score("ok", 1.0))
+    outcome = outcome_of(plan(), lambda fit: scored(fit, 1.0))
     assert (outcome.winner.trial, outcome.winner.params) == (None, {"seed": 0})
 
 
@@ -173,7 +142,12 @@ def test_a_screen_never_wins_and_the_winner_ships_what_was_fitted():
 
     def score(fit):
         fits[fit.key] = fit
-        values = {"trial": 9.0 - fit.key.trial, "recheck": 5.0, "confirm": -1.0, "baseline": -2.0}
+        values = {
+            "trial": 9.0 + fit.key.trial,
+            "portfolio": -1.5,
+            "confirm": -1.0,
+            "baseline": -2.0,
+        }
         return replace(toy_score(fit), value=values[fit.key.stage])
 
     outcome = outcome_of(plan(rows=200_000), score)
@@ -182,34 +156,19 @@ def test_a_screen_never_wins_and_the_winner_ships_what_was_fitted():
     assert outcome.winner.params == confirmed.params and outcome.winner.value < 0
 
 
-def test_short_of_time_on_a_large_table_the_screens_come_before_any_full_fit():
-    assert next(plan(rows=200_000).build().wanted()).key.stage == "baseline"
-    study = replace(plan(rows=200_000), seconds=60).build()
-    assert {fit.key.stage for fit in study.wanted()} == {"trial"}
-    drive(study, most=3)
-    study.wind_down()
-    assert [fit.key.stage for fit in study.wanted()] == ["confirm", "baseline"]
-    first = next(study.wanted())
-    study.close()
-    assert study.outcome().winner.params == first.params and study.outcome().stopped_by_budget
-
-
 def test_at_the_deadline_a_trial_behind_a_gap_may_win():
     study = plan(**PLAIN).build()
     fit = list(study.wanted())[5]
-    study.record(FitResult(fit.study, fit.key, fit.draws, Score("ok", 1.0)))
+    study.record(FitResult(fit.study, fit.key, fit.draws, scored(fit, 1.0)))
     study.close()
     assert study.outcome().winner.trial == fit.key.trial and study.outcome().stopped_by_budget
 
 
-def test_a_cut_fit_is_rerun_and_wins_only_if_nothing_finished():
-    def after(*scores):
-        study = plan(**PLAIN).build()
-        for fit, score in zip(list(study.wanted())[1:], scores, strict=False):
-            study.record(FitResult(fit.study, fit.key, fit.draws, score))
-        assert study.wants(("trial", 0, 0))
-        study.close()
-        return study.outcome().winner.value
-
-    assert after(Score("cut", 9.0)) == 9
-    assert after(Score("cut", 9.0), Score("ok", 1.0)) == 1
+def test_a_cut_fit_is_rerun_and_never_wins():
+    study = plan(**PLAIN).build()
+    cut, whole = list(study.wanted())[:2]
+    study.record(FitResult(cut.study, cut.key, cut.draws, Score("cut", 9.0)))
+    study.record(FitResult(whole.study, whole.key, whole.draws, scored(whole, 1.0)))
+    assert study.wants(cut.key)
+    study.close()
+    assert study.outcome().winner.value == 1

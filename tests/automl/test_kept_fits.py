@@ -1,0 +1,148 @@
+"""Fits that the workers keep, and that the head adopts: real models on a real Ray."""
+
+import json
+import threading
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import toys
+from toy_models import Spy
+
+from ml4ray import Cancelled, fit_pipeline, refit
+from ml4ray.automl import cluster as cluster_module
+from ml4ray.automl import members
+
+pytestmark = pytest.mark.usefixtures("cluster")
+SPY = "hpo.spaces.GBM.model=toy_models:Spy"
+NEW = toys.table(seed=1)
+
+
+def fit(*settings, table=None, preset="tuned_ensemble", **options):
+    config = toys.config(preset, "engine.num_bag_folds=3", *settings)
+    return fit_pipeline(toys.table() if table is None else table, "y", config, **options)
+
+
+def repeats(path):
+    """How many of a run's logged fits an earlier one had already made."""
+    made = Counter((r["study"], r["stage"], r["trial"], r["fold"]) for r in toys.logged_fits(path))
+    return made.total() - len(made)
+
+
+def stop_at(stage):
+    cancel = threading.Event()
+    return {"cancel": cancel, "on_event": lambda e: e.data.get("name") == stage and cancel.set()}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(cluster):
+    return fit()
+
+
+def test_two_workers_make_every_fit_once_and_the_head_trains_nothing(cluster):
+    second = cluster.add_private_node(num_cpus=1)
+    try:
+        Spy.fits.clear()
+        run = fit(SPY, "hpo.num_trials=150", "hpo.patience_trials=null", "hpo.finalists=4")
+    finally:
+        cluster.remove_node(second)
+    fits = toys.logged_fits(run.path)
+    assert not Spy.fits and not repeats(run.path) and len({fit["node"] for fit in fits}) == 2
+    assert sum(fit["stage"] == "refit" for fit in fits) == len(run.record["members"]["GBM:gbdt"])
+
+
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+@pytest.mark.parametrize("bag", [0, 3])
+def test_adopted_fits_predict_as_those_that_the_head_makes(task, bag):
+    rng = np.random.default_rng(0)
+    table = toys.table(task, 600).assign(w=rng.integers(1, 4, 600), shop=rng.integers(0, 70, 600))
+    table["shop"] = "shop " + table["shop"].astype(str)
+    settings = [
+        *("roster.models=[GBM, XGB, CAT, MLP, RF]", "engine.sample_weight=w"),
+        *(f"engine.num_bag_folds={bag}", "hpo.provider=none", "split.out_of_fold=false"),
+        "hpo.spaces.GBM.fixed={target_means: {value: true}, crosses: {value: 2}}",
+        "hpo.spaces.CAT.fixed.iterations.value=30",
+        "hpo.spaces.RF.fixed.n_estimators.value=10",
+        "hpo.spaces.MLP.fixed.min_steps.value=50",
+    ]
+    there = fit(*settings, table=table, address="auto")
+    here = fit(*settings, "execution.final_fit=head", table=table, address="auto")
+    assert toys.logged_fits(there.path) and not toys.logged_fits(here.path)
+    assert there.predictor.model_names() == here.predictor.model_names()
+    ours, theirs = (
+        (run.predictor.predict_proba_multi if run.classes else run.predictor.predict_multi)(table)
+        for run in (there, here)
+    )
+    for model, output in ours.items():
+        np.testing.assert_allclose(output, theirs[model], atol=1e-4, err_msg=model)
+
+
+def test_only_the_blends_members_are_published(tuned):
+    folder, members = Path(tuned.path), sum(map(len, tuned.record["members"].values()))
+    candidates = sum(family["candidates"] for family in tuned.search["families"])
+    models = [path.name for path in (folder / "predictor/models").iterdir() if path.is_dir()]
+    assert 1 < members < candidates and len(models) == 2 * (members + 1)  # and their refits
+    assert not list(folder.glob("log/*/kept/*"))
+
+
+@pytest.mark.parametrize("stage", ["full_fits", "ag_fit"])
+def test_a_cancelled_run_repeats_no_fit_and_ships_the_same_model(stage, undisturbed, tmp_path):
+    with pytest.raises(Cancelled):
+        fit(path=tmp_path, **stop_at(stage))
+    assert list(tmp_path.glob("log/*/kept/*"))
+    run = fit(path=tmp_path)
+    assert not repeats(tmp_path) and run.held_out == undisturbed.held_out
+    pd.testing.assert_frame_equal(run.predict_proba(NEW), undisturbed.predict_proba(NEW))
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_bytes(b"half a model")])
+def test_a_kept_model_that_is_lost_or_damaged_is_fitted_again(harm, undisturbed, tmp_path):
+    with pytest.raises(Cancelled):
+        fit(path=tmp_path, **stop_at("ag_fit"))
+    for file in sorted(tmp_path.glob("log/*/kept/*"))[:3]:
+        harm(file)
+    run = fit(path=tmp_path)
+    assert 0 < repeats(tmp_path) <= 3
+    pd.testing.assert_frame_equal(run.predict_proba(NEW), undisturbed.predict_proba(NEW))
+
+
+def test_with_no_workers_left_the_head_makes_the_refits(cluster, undisturbed, monkeypatch):
+    def lose_the_worker(problem, *arguments):
+        cluster.remove_node(cluster.worker)
+        return refits(problem, *arguments)
+
+    refits = members._refit
+    monkeypatch.setattr(members, "_refit", lose_the_worker)
+    monkeypatch.setattr(cluster_module, "HEAD_WAIT_SECONDS", 1)
+    try:
+        run = fit()
+    finally:
+        cluster.worker = cluster.add_private_node(num_cpus=2)
+    assert "refit" not in {fit["stage"] for fit in toys.logged_fits(run.path)}
+    pd.testing.assert_frame_equal(run.predict_proba(NEW), undisturbed.predict_proba(NEW))
+
+
+def test_a_refit_on_the_same_rows_rebuilds_the_whole_blend(tuned):
+    again = refit(tuned, toys.table(rows=600))
+    assert again.record["members"] == tuned.record["members"] and again.winners == tuned.winners
+    np.testing.assert_allclose(again.predict_proba(NEW), tuned.predict_proba(NEW), atol=0.02)
+
+
+def test_best_blends_a_bag_of_networks_with_refitted_boosters():
+    table = toys.table("regression", 600)
+    run = fit("roster.models=[GBM, MLP]", "hpo.portfolio=1", table=table, preset="best")
+    assert all(run.record["members"].values())
+    refitted = {fit["study"] for fit in toys.logged_fits(run.path) if fit["stage"] == "refit"}
+    assert refitted == {"GBM:gbdt"} and not run.warnings
+    assert json.loads(Path(run.path, "run.json").read_text())["split"]["holdout_rows"] == 0
+
+
+@pytest.mark.parametrize("setting", ["engine.num_stack_levels=1", "hpo.accelerate=false"])
+def test_the_head_trains_no_first_level_again(setting):
+    Spy.fits.clear()
+    run = fit(SPY, setting, "engine.refit_full=false")
+    stacked = [name for name in run.predictor.model_names() if "BAG_L2" in name]
+    assert len(Spy.fits) >= 3 * len(stacked) and ("stack" in setting) == bool(Spy.fits)
+    assert len(Spy.fits) <= 3 * run.search["families"][0]["candidates"] and not repeats(run.path)
