@@ -1,4 +1,4 @@
-"""The whole default run under the last release, against the present code's in that time and half."""
+"""The whole default run under the last release, against the present one in that time and half."""
 
 import subprocess
 import sys

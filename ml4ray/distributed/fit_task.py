@@ -87,7 +87,7 @@ def run_fits(
     pools = _thread_pools(len(sys.modules))
     os.environ["OMP_NUM_THREADS"] = str(first.threads)
     # Only from here may the task be interrupted: a broken import would poison the worker.
-    seconds_left = _study_actor(actor).started.remote(first.key, node)
+    seconds_left: ray.ObjectRef = _study_actor(actor).started.remote(first.key, node)
     if first.siblings and math.isfinite(seconds):
         # The task may have queued. The actor is asked, as the nodes' clocks need not agree.
         deadline = ray.get(seconds_left) + time.monotonic()

@@ -124,7 +124,7 @@ class Scoreboard:
         """Give up on the open trials of one stage, or of all."""
         self._open = {key: t for key, t in self._open.items() if stage not in (None, t.stage)}
         self._owners = {key: t for key, t in self._owners.items() if stage not in (None, t.stage)}
-        self._waiting.clear()
+        self._waiting = {key: t for key, t in self._waiting.items() if key in self._open}
 
     @property
     def idle(self) -> bool:

@@ -11,9 +11,10 @@ import pytest
 import toys
 from toy_models import Spy
 
-from ml4ray import Cancelled, fit_pipeline, refit
+from ml4ray import Cancelled, fit_pipeline
 from ml4ray.automl import cluster as cluster_module
 from ml4ray.automl import members
+from ml4ray.pipeline import refit
 
 pytestmark = pytest.mark.usefixtures("cluster")
 SPY = "hpo.spaces.GBM.model=toy_models:Spy"

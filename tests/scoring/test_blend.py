@@ -28,12 +28,14 @@ def test_independent_errors_are_weighed_by_their_precision_and_a_copy_adds_nothi
 def test_choosing_among_hundreds_of_guesses_does_not_flatter_the_score():
     scored, rng = scorer("binary", table=toys.table(rows=300)), np.random.default_rng(0)
     share = scored(None).rows.y.mean()
-    guesses = {str(n): share + rng.uniform(-0.25, 0.25, 300) for n in range(400)}
-    blend = choose_blend(guesses, scored(None))
-    in_sample = sum(weight * guesses[name] for name, weight in blend.weights.items())
-    constant = scored(np.full(300, share)).score()
-    assert scored(blend.output).score() < constant < scored(in_sample).score()
-    assert len(blend.weights) <= MAX_MEMBERS and sum(blend.weights.values()) == pytest.approx(1)
+    crossed, in_sample = [], []
+    for _ in range(50):  # one draw has a standard deviation of 0.01
+        guesses = {str(n): share + rng.uniform(-0.25, 0.25, 300) for n in range(400)}
+        blend = choose_blend(guesses, scored(None))
+        assert len(blend.weights) <= MAX_MEMBERS and sum(blend.weights.values()) == pytest.approx(1)
+        crossed.append(scored(blend.output).score())
+        in_sample.append(scored(sum(w * guesses[n] for n, w in blend.weights.items())).score())
+    assert np.mean(crossed) < scored(np.full(300, share)).score() < np.mean(in_sample)
 
 
 def test_row_weights_decide_between_models():

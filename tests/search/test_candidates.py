@@ -57,7 +57,8 @@ def test_finalists_that_are_behind_are_pruned_and_no_further_wave_follows():
 
 def test_finalists_go_on_while_they_help():
     def score(fit):
-        return scored(fit, -fit.key.trial if fit.key.stage == "trial" else fit.key.trial)
+        slow = fit.key.stage == "confirm"
+        return scored(fit, -fit.key.trial if fit.key.stage == "trial" else fit.key.trial + 2 * slow)
 
     study = plan(bag=5, finalists=12, patience_trials=None).build()
     assert list(folds_by_trial(fits_of(study, score), "confirm").values()) == [5] * 12

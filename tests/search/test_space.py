@@ -79,7 +79,7 @@ def test_the_imbalance_axis(name, facts, arms):
 @pytest.mark.parametrize(
     ("options", "offered"),
     [
-        ({}, {0, 16}),
+        ({}, {0, 16, 32}),
         ({"capped": True}, {0}),
         ({"may_pair": False}, {None}),
         ({"monotone": {"a": 1}}, {None}),
