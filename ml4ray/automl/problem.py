@@ -139,7 +139,6 @@ class Problem:
             other_folds=[n for n in range(len(folds.search)) if more and n not in bag],
             threaded=spec.model_class().threaded,
             refits=self.refits(spec),
-            must_refit=self.refits(spec) and bool(len(folds.holdout)),
             predictions=self._predicted_rows(spec) / self.head_cores,
         )
 

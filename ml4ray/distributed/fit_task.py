@@ -90,7 +90,8 @@ def run_fits(
     seconds_left: ray.ObjectRef = _study_actor(actor).started.remote(first.key, node)
     if first.siblings and math.isfinite(seconds):
         # The task may have queued. The actor is asked, as the nodes' clocks need not agree.
-        deadline = ray.get(seconds_left) + time.monotonic()
+        # `ray.get` would hand this task's cores to another one while it waits.
+        deadline = seconds_left.future().result() + time.monotonic()
     with pools.limit(limits=first.threads), warnings.catch_warnings(action="ignore"):
         results = [run_fit(evaluator, fit, deadline, node[:8]) for fit in fits]
     return results, _private_peak()

@@ -113,8 +113,8 @@ class StudyRunner:
         if pool.error:
             raise pool.error
         if dispatcher.overdue:
-            pool.abandon()
             self._study.close()
+            self._urgent = True  # its fits are interrupted first: the refits need warm workers
         for batch in dispatcher.dispatch():
             pool.launch(batch, dispatcher.seconds_left)
         pool.enforce_limits(self._study.wants, urgent=self._urgent)

@@ -138,11 +138,12 @@ class Dispatcher:
             least = FIRST_ALLOWANCE if leads else LEAST_ALLOWANCE
             share = max(left / 2, least * (self._deadline - self._opened))
             self._allowances[candidate] = share if crowded else left
-        refit_turns = fit.refit_cost / min(lanes, 2)
-        seconds = self._allowances[candidate] / (max(1, fit.siblings / lanes) + refit_turns)
-        turns_due = max(1, math.ceil(fit.siblings / lanes) - self._begun[candidate] // lanes)
+        turns, past = math.ceil(fit.siblings / lanes), self._begun[candidate] // lanes
         self._begun[candidate] += 1
-        share = TRAINING_SHARE / (turns_due + refit_turns)
+        # After its first turn, a candidate's refit is in the budget's reserve.
+        refit_turns = 0 if past else fit.refit_cost / min(lanes, 2)
+        share = TRAINING_SHARE / (max(1, turns - past) + refit_turns)
+        seconds = self._allowances[candidate] / max(1, fit.siblings / lanes)
         return replace(fit, seconds=TRAINING_SHARE * seconds, share=share)
 
     def _next_batches(self) -> list[list[FitRequest]]:

@@ -31,7 +31,6 @@ class FitPlan:
     other_folds: Sequence[int] = ()  # which only add to a candidate's score
     threaded: bool = False
     refits: bool = False
-    must_refit: bool = False  # whether some rows would otherwise go unused
     predictions: float = 0  # rows that each core of the head will have to predict with a member
 
     @property
@@ -97,7 +96,7 @@ class Candidates:
             # A refit with fewer rounds than were chosen for it would be worse than none.
             siblings = 0 if fit.key.stage == "refit" else len(self.board.owner(fit.key).folds)
             keep = math.inf if fit.key.fold in plan.bag else 0
-            refit = REFIT_COST * plan.must_refit
+            refit = REFIT_COST * plan.refits
             yield replace(plan.sized(fit), keep=keep, siblings=siblings, refit_cost=refit)
 
     def wants(self, key: FitKey) -> bool:
@@ -108,10 +107,12 @@ class Candidates:
 
     def wrap_up(self) -> WrapUp:
         plan, head, refit = self._plan, 0.0, 0.0
-        best = sorted(self.complete, key=lambda trial: -fmean(trial.values or [0]))
+        begun = [t for t in self.all if t.values and t.state in ("complete", None)]
+        best = sorted(begun, key=lambda trial: (trial.state is None, -trial.value))
         for trial, chance in zip(best, CHANCES, strict=False):
-            adoption = ADOPTION_SECONDS + _total(trial, "bytes") / ADOPTED_BYTES_PER_SECOND
-            head += chance * (adoption + _total(trial, "row_seconds") * plan.predictions)
+            loading = _total(trial, "bytes") / ADOPTED_BYTES_PER_SECOND
+            so_far = loading + _total(trial, "row_seconds") * plan.predictions
+            head += chance * (ADOPTION_SECONDS + so_far * len(trial.folds) / len(trial.results))
             fit = median(result.core_seconds for result in trial.results)
             refit += chance * REFIT_COST * plan.refits * fit
         return WrapUp(head, refit)
