@@ -1,13 +1,14 @@
 # One image for the head and the workers. From the repository's root:
 #   docker build -f cluster/Dockerfile -t ml4ray .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # LightGBM needs libgomp. KubeRay's probes call wget, and the cluster launcher rsync.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libgomp1 rsync wget \
     && rm -rf /var/lib/apt/lists/*
 COPY requirements.lock /opt/ml4ray/
-RUN pip install --no-cache-dir -r /opt/ml4ray/requirements.lock
+# AutoGluon declares no Python above 3.13, which pip enforces unless it is told not to.
+RUN pip install --no-cache-dir --ignore-requires-python -r /opt/ml4ray/requirements.lock
 COPY pyproject.toml README.md /opt/ml4ray/
 COPY ml4ray /opt/ml4ray/ml4ray
 COPY spaces /opt/ml4ray/spaces

@@ -12,7 +12,7 @@ spec:
   backoffLimit: 3  # each retry gets a new cluster, and continues from the run folder
   shutdownAfterJobFinishes: true
   rayClusterSpec:
-    rayVersion: "2.58.2"
+    rayVersion: "2.61.0"
     enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}  # no trials here; the final fit still uses all its cores

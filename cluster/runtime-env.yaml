@@ -1,8 +1,8 @@
-# For a cluster that has Ray 2.58 but not ml4ray. Each node builds this environment once, which
-# takes minutes, so prefer the image. From the repository's root:
+# For a cluster that has Python 3.14 and Ray 2.61 but not ml4ray. Each node builds this environment
+# once, which takes minutes, so prefer the image. From the repository's root:
 #   pip wheel --no-deps --wheel-dir dist .
 #   ray job submit --runtime-env cluster/runtime-env.yaml -- python -m ml4ray fit ...
-pip: requirements.lock
+uv: requirements.lock  # pip would refuse AutoGluon, which declares no Python above 3.13
 py_modules: [dist/ml4ray-0.4.0-py3-none-any.whl]
 env_vars:
   # Time for a stopped job to write its log and release its run folder.

@@ -77,8 +77,8 @@ class Cluster:
     def run(
         self,
         names: Sequence[str],
-        prepare: Callable[[], tuple[Sequence[StudyFactory], "FoldFitter"]],
-        *monitors: "Monitor",
+        prepare: Callable[[], tuple[Sequence[StudyFactory], FoldFitter]],
+        *monitors: Monitor,
         trials_end: float | None = None,
     ) -> dict[str, StudyOutcome]:
         """Run studies. Those with no trials, and so no `trials_end`, wait less for workers.

@@ -38,7 +38,7 @@ def announce(problem: Problem, journal: Journal) -> None:
 class Generated:
     """The fitted features, and the tuning rows as they make them."""
 
-    features: "TableFeatures"
+    features: TableFeatures
     time_choice: TimeChoice
     rows: Rows | None  # in the order of `_arranged`, until they are laid out for the workers
 
@@ -63,7 +63,7 @@ def generate_features(problem: Problem) -> Generated:
     return Generated(features, choice, rows)
 
 
-def fold_fitter(problem: Problem, generated: Generated) -> "FoldFitter":
+def fold_fitter(problem: Problem, generated: Generated) -> FoldFitter:
     """Lay the tuning rows out for trials and candidates. `generated` lets go of its own copy."""
     order, folds = _arranged(problem)
     rows, generated.rows = generated.rows or _transformed(problem, generated, order), None
@@ -75,7 +75,7 @@ def fold_fitter(problem: Problem, generated: Generated) -> "FoldFitter":
     return replace(fitter, compared_fold=bag[-1] if accelerated else len(problem.folds.search) - 1)
 
 
-def refitter(problem: Problem, generated: Generated) -> "FoldFitter":
+def refitter(problem: Problem, generated: Generated) -> FoldFitter:
     """Lay all rows out as one fold with nothing to validate on, in the order of a refit's."""
     plan = problem.folds
     order = np.concatenate([*([plan.tuning] if plan.bagged else plan.bag[0]), plan.holdout])
@@ -103,7 +103,7 @@ def _fitter(
     folds: list[Fold],
     bag: list[int],
     holdout_sample: Rows,
-) -> "FoldFitter":
+) -> FoldFitter:
     from ml4ray.features.generator import blanked
     from ml4ray.models.fold_fitter import FoldFitter
 

@@ -45,7 +45,7 @@ class Problem:
     sources: tuple[Any, Any]  # of the data and the test rows
 
     @classmethod
-    def of(cls, data: Any, label: str | None, config: Ml4Config, test: Any = None) -> "Problem":
+    def of(cls, data: Any, label: str | None, config: Ml4Config, test: Any = None) -> Problem:
         """Read and check a request. Raises InputError for all that can be refused early."""
         if label is None:
             raise InputError("Name the column to predict, with --label.")

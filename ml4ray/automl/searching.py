@@ -91,7 +91,7 @@ class Search:
         journal.folder.store.write_json(self._file, asked | {"fits": fits} | asdict(searched))
         return searched
 
-    def update(self, study: str, update: "StudyUpdate") -> None:
+    def update(self, study: str, update: StudyUpdate) -> None:
         if update.progress.phase != "searching":
             self._end_trials([study])
 

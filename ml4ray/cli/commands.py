@@ -208,7 +208,7 @@ def presets() -> None:
 
 def _config(
     preset: str | None, file: Path | None, time_limit: float | None, settings: list[str] | None
-) -> "Ml4Config | dict[str, Any]":
+) -> Ml4Config | dict[str, Any]:
     from ml4ray.config import Ml4Config
     from ml4ray.config.presets import is_recipe, resolve, with_settings
     from ml4ray.config.rules import check_settings
@@ -224,7 +224,7 @@ def _config(
     return config
 
 
-def _watched(start: Callable[..., "FinishedRun"]) -> None:
+def _watched(start: Callable[..., FinishedRun]) -> None:
     from ml4ray.report.progress import ProgressDisplay
 
     with ProgressDisplay(sys.stdout) as display:

@@ -27,6 +27,7 @@ def run(app: Callable[[], None]) -> None:
         del os.environ["OMP_NUM_THREADS"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
+    gc.set_threshold(100_000)  # or a fifth of the imports' time goes on collections
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _cancel)
     try:

@@ -25,7 +25,7 @@ def check_settings(config: Ml4Config, specs: Sequence[Spec]) -> None:
     for spec in specs:
         if spec.requires and find_spec(spec.requires) is None:
             mend = f"'.[{spec.extra}]' in ml4ray's folder" if spec.extra else spec.requires
-            raise InputError(f"{spec.name} needs the package {spec.requires}: pip install {mend}.")
+            raise InputError(f"{spec.name} needs {spec.requires}: uv pip install {mend}.")
         if spec.extra and spec.has_space:
             raise InputError(f"{spec.name} cannot be searched. Give it values under `fixed`.")
         if engine.sample_weight and not spec.weights:

@@ -70,7 +70,7 @@ class Distinct:
     _positions: np.ndarray  # in `values`, with -1 for a missing value, and as the last item
 
     @classmethod
-    def of(cls, series: pd.Series) -> "Distinct":
+    def of(cls, series: pd.Series) -> Distinct:
         if isinstance(series.dtype, pd.CategoricalDtype):
             rows = series.array.codes
             used = np.zeros(len(series.dtype.categories) + 1, dtype=bool)
@@ -88,7 +88,7 @@ class Distinct:
     def text(self) -> pd.Series:
         return pd.Series(pd.arrays.ArrowStringArray(self.values))
 
-    def mapped(self, values: pa.Array) -> "Distinct":
+    def mapped(self, values: pa.Array) -> Distinct:
         """Replace the values. Equal ones become one, and nulls become missing."""
         if not values.null_count and values is not self.values and values.equals(self.values):
             return self
@@ -96,7 +96,7 @@ class Distinct:
         moved = np.append(encoded.indices.fill_null(-1).to_numpy(), -1)
         return Distinct(encoded.dictionary, self._rows, moved[self._positions])
 
-    def trimmed(self) -> "Distinct":
+    def trimmed(self) -> Distinct:
         values = pc.utf8_trim_whitespace(self.values)
         if not pc.all(pc.string_is_ascii(values), min_count=0).as_py():
             # macOS saves an accent as its own character.
@@ -104,7 +104,7 @@ class Distinct:
             values = pa.array(composed, pa.large_string())
         return self.mapped(values)
 
-    def without(self, words: frozenset[str], keep: Collection[str] = ()) -> "Distinct":
+    def without(self, words: frozenset[str], keep: Collection[str] = ()) -> Distinct:
         """Count as missing the values that are among `words`, except those to `keep`."""
         absent = is_among(pc.utf8_trim_whitespace(self.values), words)
         if keep:

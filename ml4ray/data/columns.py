@@ -50,7 +50,7 @@ class Schema:
     missing_values: tuple[str, ...]
 
     @classmethod
-    def from_dict(cls, record: Mapping[str, Any]) -> "Schema":
+    def from_dict(cls, record: Mapping[str, Any]) -> Schema:
         columns = tuple(
             Column(**{**column, "verbatim": tuple(column.get("verbatim", ()))})
             for column in record["columns"]
@@ -61,14 +61,14 @@ class Schema:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def month_first(self) -> "Schema":
+    def month_first(self) -> Schema:
         """Return the schema with the month first in all dates that have no established order."""
         columns = (
             replace(c, month_first=not c.day_first) if c.kind == "date" else c for c in self.columns
         )
         return replace(self, columns=tuple(columns))
 
-    def only(self, names: Iterable[str]) -> "Schema":
+    def only(self, names: Iterable[str]) -> Schema:
         kept = set(names)
         return replace(self, columns=tuple(c for c in self.columns if c.name in kept))
 
@@ -110,7 +110,7 @@ class Reader:
     contradicted: bool = False  # whether the table shows another decimal mark than `decimal`
 
     @classmethod
-    def of(cls, options: Data, columns: Iterable[pd.Series], usual: str | None = None) -> "Reader":
+    def of(cls, options: Data, columns: Iterable[pd.Series], usual: str | None = None) -> Reader:
         """Take the decimal mark from the options, else from what `columns` prove, else `usual`."""
         return cls(options, options.decimal or conventions.table_mark(columns) or usual)
 

@@ -33,7 +33,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> Rows:
         """Select rows by position. Consecutive ones are a view, not a copy."""
         consecutive = len(rows) and (np.diff(rows) == 1).all()
         at = slice(rows[0], rows[-1] + 1) if consecutive else rows

@@ -44,7 +44,7 @@ class Part:
     keys: dict[str, str | None] = field(default_factory=dict)  # from folders called name=value
 
     @classmethod
-    def of(cls, table: pa.Table) -> "Part":
+    def of(cls, table: pa.Table) -> Part:
         return cls(table.schema, lambda columns, _: [table.select(columns)], len(table))
 
 

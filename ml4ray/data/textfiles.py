@@ -79,7 +79,7 @@ def _decode(filesystem: fs.FileSystem, path: str, encoding: str, target: Path) -
 
 
 def _json_rows(
-    connection: "DuckDBPyConnection", file: Path, path: str, cells: int
+    connection: DuckDBPyConnection, file: Path, path: str, cells: int
 ) -> pa.RecordBatchReader:
     found = connection.sql(
         "FROM read_json(?, records=true, sample_size=-1, map_inference_threshold=-1, "
@@ -122,7 +122,7 @@ def _standardise(
 
 
 def _delimited_rows(
-    connection: "DuckDBPyConnection",
+    connection: DuckDBPyConnection,
     file: Path,
     path: str,
     header: Header,

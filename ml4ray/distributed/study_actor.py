@@ -130,7 +130,7 @@ class StudyRunner:
         self._outbox += results
         self._dispatcher.finish(task.fits, map(FitResult.without_model, results), died=task.died)
 
-    def _answered(self, call: ObjectRef, done: "asyncio.Future[tuple[Grant, Capacity]]") -> None:
+    def _answered(self, call: ObjectRef, done: asyncio.Future[tuple[Grant, Capacity]]) -> None:
         if done.exception():
             return  # the driver starts a new budget, and names it in its next poll
         grant, self._pool.capacity = done.result()

@@ -136,7 +136,7 @@ class StudyGroup:
         study = self._polls.pop(ref)
         try:
             update: StudyUpdate = ray.get(ref)
-        except (exceptions.RayActorError, exceptions.OutOfMemoryError):
+        except exceptions.RayActorError, exceptions.OutOfMemoryError:
             return  # the actor died; `_replace` will restart it
         if update.results:
             self._results[study] += map(FitResult.without_model, update.results)

@@ -26,7 +26,7 @@ class Arguments:
     error_score: ErrorScore
 
     @classmethod
-    def of(cls, search: "SearchCV") -> "Arguments":
+    def of(cls, search: SearchCV) -> Arguments:
         """Read a `SearchCV`'s arguments, and raise an `InputError` for a bad or doubled one."""
         name, space = _one_of(search, "space", "param_grid", "param_distributions")
         if space is None:
@@ -43,14 +43,14 @@ class Arguments:
         return cls(space, strategy, trials, _most_cpus(search), error_score)
 
 
-def _one_of(search: "SearchCV", *names: str) -> tuple[str, Any]:
+def _one_of(search: SearchCV, *names: str) -> tuple[str, Any]:
     given = [name for name in names if getattr(search, name) is not None] or [names[0]]
     if len(given) > 1:
         raise InputError(f"{given[0]} and {given[1]} mean the same. Give only one of them.")
     return given[0], getattr(search, given[0])
 
 
-def _most_cpus(search: "SearchCV") -> int | None:
+def _most_cpus(search: SearchCV) -> int | None:
     caps = {"max_cpus": search.max_cpus, "n_jobs": search.n_jobs}
     # An expression such as "2*n_jobs" holds by itself: a fit is only sent to a free core.
     if not isinstance(search.pre_dispatch, str):

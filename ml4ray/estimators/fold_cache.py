@@ -25,7 +25,7 @@ class TransformedFold:
     def size(self) -> int:
         return sum(8 * int(getattr(side.X, "size", len(side))) for side in (self.train, self.val))
 
-    def after(self, pipeline: Pipeline, name: str) -> "TransformedFold":
+    def after(self, pipeline: Pipeline, name: str) -> TransformedFold:
         """Fit the pipeline's next step on the training side, and apply it to both."""
         train, step = learn(pipeline, name, self.train), pipeline.named_steps[name]
         return TransformedFold(train, through(step, self.val), (*self.steps, (name, step)))

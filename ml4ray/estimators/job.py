@@ -49,12 +49,12 @@ class Job:
     @classmethod
     def of(
         cls,
-        search: "SearchCV",
+        search: SearchCV,
         sample: Sample,
         groups: Any,
         validation: Sample | None,
         log: Callable[[str], None],
-    ) -> "Job":
+    ) -> Job:
         """Check a `SearchCV` against its rows, whose `params` are yet to be routed."""
         estimator, arguments = search.estimator, Arguments.of(search)
         settings = strategy_settings(arguments.strategy, search.strategy_params)

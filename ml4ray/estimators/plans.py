@@ -96,7 +96,7 @@ class EstimatorPlan:
     resources: Sequence[int] = ()  # per round of a halving search
     limits: Sequence[FitLimits] = ()
 
-    def with_candidates(self, arguments: Arguments, rows: int, classes: int) -> "EstimatorPlan":
+    def with_candidates(self, arguments: Arguments, rows: int, classes: int) -> EstimatorPlan:
         """Return the plan with its number of trials and, unless Optuna draws them, its list."""
         settings, trials = self.settings, arguments.trials
         plan = replace(self, trials=trials or self.trials)
@@ -123,7 +123,7 @@ class EstimatorPlan:
         resources = halving_schedule(len(candidates), least, most, settings.factor, **options)
         return replace(plan, candidates=candidates, resources=resources)
 
-    def only(self, name: str, params: dict[str, Any], limits: FitLimits) -> "EstimatorPlan":
+    def only(self, name: str, params: dict[str, Any], limits: FitLimits) -> EstimatorPlan:
         """Return a study of one candidate on one split."""
         return replace(
             self, name=name, folds=1, settings=Section(), candidates=[params], limits=[limits]

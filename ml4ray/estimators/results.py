@@ -44,7 +44,7 @@ def cv_results(
         column = table[f"param_{name}"] = np.ma.masked_all(len(params), dtype=object)
         for row, candidate in enumerate(params):
             if name in candidate:
-                column.data[row], column.mask[row] = candidate[name], False
+                column.data[row], np.ma.getmaskarray(column)[row] = candidate[name], False
     table |= {"params": params, "state": [trial.state for trial in trials]}
     for scorer in scorers:
         for side in ("test", "train")[: 1 + train]:

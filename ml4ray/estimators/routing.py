@@ -29,7 +29,7 @@ def routing_enabled() -> bool:
 class Router:
     """Routes the arguments of one `SearchCV`."""
 
-    search: "SearchCV"
+    search: SearchCV
     scorers: Mapping[str, Any]
 
     def get_metadata_routing(self) -> MetadataRouter:

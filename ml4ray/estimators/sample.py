@@ -26,7 +26,7 @@ class Sample:
     def __len__(self) -> int:
         return self.X.shape[0] if hasattr(self.X, "shape") else len(self.X)
 
-    def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> "Sample":
+    def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> Sample:
         """Select rows. `columns` are for a precomputed kernel."""
         X = _safe_indexing(self.X, rows)
         return Sample(

@@ -37,7 +37,7 @@ class Scoring:
     @classmethod
     def of(
         cls, scoring: Any, refit: Any, estimator: Any, y: Any, log: Callable[[str], None]
-    ) -> "Scoring":
+    ) -> Scoring:
         """Build the scorers from `SearchCV`'s arguments. `log` hears of a renamed metric."""
         if isinstance(scoring, list | tuple | set):
             scoring = {name: name for name in sorted(scoring)}

@@ -22,7 +22,7 @@ from ml4ray.estimators.scoring import Scoring
 
 
 def _delegated(name: str) -> Any:
-    def method(self: "SearchCV", X: Any) -> Any:
+    def method(self: SearchCV, X: Any) -> Any:
         check_is_fitted(self)
         return getattr(self.best_estimator_, name)(writable(X))
 
@@ -30,7 +30,7 @@ def _delegated(name: str) -> Any:
     return available_if(_has(name))(method)
 
 
-def _has(name: str) -> Callable[["SearchCV"], bool]:
+def _has(name: str) -> Callable[[SearchCV], bool]:
     return lambda self: (
         bool(self.refit) and hasattr(getattr(self, "best_estimator_", self.estimator), name)
     )

@@ -33,7 +33,7 @@ class UserSpace:
     grids: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, space: Any, estimator: Any) -> "UserSpace":
+    def of(cls, space: Any, estimator: Any) -> UserSpace:
         """Check a space against the estimator. Raises InputError for a bad name or value."""
         grids = [space] if isinstance(space, Mapping) else space
         if not isinstance(grids, Sequence) or not all(isinstance(grid, Mapping) for grid in grids):

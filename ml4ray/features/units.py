@@ -44,7 +44,7 @@ class FeatureUnit(Unit):
     single_precision: bool = True  # trees need it, and it would only harm a linear model
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "FeatureUnit":
+    def of(cls, values: np.ndarray) -> FeatureUnit:
         """Count from the lowest value, in steps of the typical distance from it."""
         known = values[~np.isnan(values)]
         if not len(known):

@@ -24,7 +24,7 @@ class KeptFit:
         return pickle.dumps(vars(self))
 
     @classmethod
-    def unpack(cls, packed: bytes) -> "KeptFit":
+    def unpack(cls, packed: bytes) -> KeptFit:
         return cls(**pickle.loads(packed))
 
     def write(self, folder: Path) -> None:

@@ -64,7 +64,7 @@ class StudyOutcome:
     candidates: list[Candidate] = field(default_factory=list)
 
     @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> "StudyOutcome":
+    def from_dict(cls, record: dict[str, Any]) -> StudyOutcome:
         winners = {k: record[k] and Winner(**record[k]) for k in ("winner", "baseline")}
         trials = [TrialRecord(**trial) for trial in record["trials"]]
         candidates = [Candidate(**candidate) for candidate in record["candidates"]]

@@ -102,7 +102,7 @@ class FitResult:
     def core_seconds(self) -> float:
         return self.seconds * self.threads
 
-    def without_model(self) -> "FitResult":
+    def without_model(self) -> FitResult:
         return replace(self, score=replace(self.score, model=None)) if self.score.model else self
 
     def to_dict(self) -> dict[str, Any]:
@@ -111,7 +111,7 @@ class FitResult:
         return {**self.key._asdict(), **rest, **score}
 
     @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> "FitResult":
+    def from_dict(cls, record: dict[str, Any]) -> FitResult:
         key = FitKey(record["stage"], record["trial"], record["fold"])
         score = Score(record["status"], record["value"], record["detail"], record["error"])
         timing = (record[name] for name in ("started", "seconds", "threads", "node"))

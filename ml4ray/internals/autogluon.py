@@ -30,7 +30,7 @@ def with_function(scorer: Scorer, function: Callable[..., float]) -> Scorer:
     return changed
 
 
-def setting_names(model: "AbstractModel") -> set[str]:
+def setting_names(model: AbstractModel) -> set[str]:
     """Return the names that a model takes after the prefix "ag."."""
     from autogluon.core.models.abstract._auxiliary_params import AuxiliaryParams
 
@@ -41,7 +41,7 @@ def setting_names(model: "AbstractModel") -> set[str]:
 class PredictorInternals:
     """What a fitted predictor's trainer and learner hold. Models are given by their names."""
 
-    def __init__(self, predictor: "TabularPredictor") -> None:
+    def __init__(self, predictor: TabularPredictor) -> None:
         self._predictor = predictor
         self._trainer, self._learner = predictor._trainer, predictor._learner
         self.bag_folds: int = self._trainer.k_fold  # 0 without bagging
@@ -53,7 +53,7 @@ class PredictorInternals:
         """Return the best model and all that it needs to predict."""
         return sorted(self._trainer.get_minimum_model_set(self._predictor.model_best))
 
-    def load(self, model: str) -> "AbstractModel":
+    def load(self, model: str) -> AbstractModel:
         return self._trainer.load_model(model)
 
     def level(self, model: str) -> int:
@@ -120,7 +120,7 @@ class PredictorInternals:
     def set_validation_score(self, model: str, score: float) -> None:
         self._trainer._update_model_attr(model, val_score=score)
 
-    def convert_labels(self, cleaner: "LabelCleaner", scorer: Scorer) -> None:
+    def convert_labels(self, cleaner: LabelCleaner, scorer: Scorer) -> None:
         """Put a conversion between the models' labels and the user's, which `scorer` scores."""
         self._learner.label_cleaner, self._learner.eval_metric = cleaner, scorer
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from ray._private import ray_constants
+from ray._private import ray_constants, utils
 from ray._private.node import Node
 
 HEAD_RESOURCE = "node:__internal_head__"
@@ -25,11 +25,15 @@ def without_uv_hook() -> AbstractContextManager[None]:
 
 @contextmanager
 def without_dashboard_and_autoscaler() -> Iterator[None]:
-    """Start a head without these or the log monitor, which cost seconds and would sit idle."""
+    """Start a head without these or the log monitor, which cost seconds and would sit idle.
+
+    Its agent is the minimal one, which Ray starts where the dashboard's packages are missing.
+    """
     with (
         _overridden(Node, "start_api_server", lambda self, **options: None),
         _overridden(Node, "start_monitor", lambda self: None),
         _overridden(Node, "start_log_monitor", lambda self: None),
+        _overridden(utils, "get_dashboard_dependency_error", ImportError),
     ):
         yield
 

@@ -37,7 +37,7 @@ class Basis:
     levels: dict[str, np.ndarray]  # their codes
 
     @classmethod
-    def of(cls, X: pd.DataFrame, ramps: int) -> "Basis":
+    def of(cls, X: pd.DataFrame, ramps: int) -> Basis:
         numbers, levels, X = {}, {}, X.iloc[:: 1 + len(X) // SAMPLE_ROWS]
         for name, column in X.items():
             if not is_category(column):

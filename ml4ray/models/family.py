@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,6 @@ from ml4ray.fits.limits import Screen
 from ml4ray.models.kept import adopt, is_kept
 from ml4ray.models.stopping import Stopper
 
-T = TypeVar("T")
 _UNSET = object()
 
 
@@ -60,7 +59,7 @@ class Family(AbstractModel):
         self.__dict__.update(vars(self.load(self.path, verbose=False)), name=self.name)
         return self
 
-    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+    def cached[T](self, key: Hashable, build: Callable[[], T]) -> T:
         """Run `build` once per fold. Later trials get its value, and the attributes that it set."""
         if self.trial is None:
             return build()

@@ -46,14 +46,14 @@ class Term(NamedTuple):
     edges: tuple[np.ndarray | None, ...]
 
     @classmethod
-    def of(cls, column: pd.Series) -> "Term":
+    def of(cls, column: pd.Series) -> Term:
         if is_category(column):
             return cls((column.name,), (len(column.cat.categories) + 1,), (None,))
         known = column.dropna().to_numpy(float) if column.notna().any() else np.zeros(1)
         edges = np.unique(np.quantile(known, np.arange(1, CROSS_BINS) / CROSS_BINS))
         return cls((column.name,), (len(edges) + 1,), (edges,))
 
-    def crossed(self, other: "Term") -> "Term":
+    def crossed(self, other: Term) -> Term:
         return Term(self.names + other.names, self.sizes + other.sizes, self.edges + other.edges)
 
     @property

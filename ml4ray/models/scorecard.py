@@ -29,7 +29,7 @@ class Bins:
     rows: np.ndarray
 
     @classmethod
-    def learn(cls, values: pd.Series, y: np.ndarray, weights: np.ndarray) -> "Bins":
+    def learn(cls, values: pd.Series, y: np.ndarray, weights: np.ndarray) -> Bins:
         bins = cls(None, [], np.empty(0), np.empty(0))
         known = values.notna().to_numpy()
         if values.dtype == "category":

@@ -23,4 +23,4 @@ def table(rows: Iterable[Sequence[object]]) -> list[str]:
     """Return indented lines with the cells of each column lined up."""
     cells = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
+    return [("  " + "  ".join(map(str.ljust, row, widths, strict=True))).rstrip() for row in cells]

@@ -30,9 +30,7 @@ class RunOptions:
 
 
 @contextmanager
-def open_journal(
-    store: Store, fingerprint: Fingerprint, options: RunOptions
-) -> Iterator["Journal"]:
+def open_journal(store: Store, fingerprint: Fingerprint, options: RunOptions) -> Iterator[Journal]:
     """Lock a run folder for the block, and continue its log if the fingerprint allows."""
     with lock(store, fingerprint, overwrite=options.overwrite) as folder:
         yield Journal(folder, options)

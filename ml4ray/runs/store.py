@@ -28,7 +28,7 @@ class Store:
         self._scratch: Scratch | None = None
 
     @classmethod
-    def temporary(cls) -> "Store":
+    def temporary(cls) -> Store:
         """Return a store whose files go when it does."""
         scratch = Scratch()
         store = cls(scratch.path)

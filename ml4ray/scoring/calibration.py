@@ -86,4 +86,4 @@ def choose_cut(scored: Scored) -> tuple[float, np.ndarray]:
 
 def enough(rows: Rows) -> bool:
     """Return whether enough rows lie outside the commonest class to calibrate on."""
-    return len(rows) >= MIN_ROWS and len(rows) - np.bincount(rows.y).max() >= MIN_OTHER_ROWS
+    return len(rows) >= MIN_ROWS and len(rows) - int(np.bincount(rows.y).max()) >= MIN_OTHER_ROWS

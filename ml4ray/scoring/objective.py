@@ -31,7 +31,7 @@ class Objective:
     unit: Unit = SAME
 
     @classmethod
-    def standardised(cls, metric: Metric, y: np.ndarray, *, keep_zero: bool) -> "Objective":
+    def standardised(cls, metric: Metric, y: np.ndarray, *, keep_zero: bool) -> Objective:
         """Count a numeric label in standard deviations, from its median or else from zero."""
         middle = float(np.quantile(y, 0.5, method="lower"))
         spread = float((y - middle).std() or abs(middle) or 1)

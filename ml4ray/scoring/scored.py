@@ -40,7 +40,7 @@ class Scored:
         weights = None if self.rows.weights is None else self.rows.weights[at]
         return self.metric.score(self.rows.y[at], output[at], weights, task=self.target.task)
 
-    def at_own_cut(self) -> "Scored":
+    def at_own_cut(self) -> Scored:
         """Decide each row at the cut that is best on the others, if the metric's cut is tuned."""
         if not self.metric.tunes_cut:
             return self

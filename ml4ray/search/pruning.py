@@ -58,7 +58,9 @@ class Wilcoxon:
         snapshot.add_trial(_frozen([0.0] * len(best)))
         with warnings.catch_warnings(action="ignore"):
             pruner = optuna.pruners.WilcoxonPruner(p_threshold=self._threshold)
-        self._prune = lambda values: pruner.prune(snapshot, _frozen(list(map(sub, values, best))))
+        self._prune = lambda values: pruner.prune(
+            snapshot, _frozen(list(map(sub, values, best, strict=False)))
+        )
 
     def arm(self, trial: Trial, rivals: int) -> None:
         trial.prune = self._prune

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class ReferenceStudy(SpecStudy):
     """The trials and the defaults are scored on the same folds. The winner is the one candidate."""
 
-    def __init__(self, plan: "RosterPlan", history: Sequence[FitResult]) -> None:
+    def __init__(self, plan: RosterPlan, history: Sequence[FitResult]) -> None:
         super().__init__(plan, history)
         self._baseline = Trial(0, {}, plan.space.defaults(), stage="baseline")
         self._board.open(self._baseline)

@@ -27,7 +27,7 @@ class RosterStudy(SpecStudy):
     If the clock ends the trials, candidates go on being added for as long as there is time.
     """
 
-    def __init__(self, plan: "RosterPlan", history: Sequence[FitResult]) -> None:
+    def __init__(self, plan: RosterPlan, history: Sequence[FitResult]) -> None:
         super().__init__(plan, history)
         self._screens, self._points = Screens(plan.space), plan.points
         self._queue: deque[Trial] | None = None  # the candidates to come, once the trials end

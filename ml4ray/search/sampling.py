@@ -62,7 +62,7 @@ class OptunaStrategy:
             self._pruner.arm(trial, self._batch_end(number))
         return trial
 
-    def _searcher(self) -> "OptunaSearch":
+    def _searcher(self) -> OptunaSearch:
         """Return the searcher, up to date. Its import is slow, and given points do not need it."""
         from ray.tune.search.optuna import OptunaSearch
 
@@ -99,7 +99,7 @@ class OptunaStrategy:
             self._pruner.observe(trial)
 
 
-def _report(search: "OptunaSearch", trial: Trial) -> None:
+def _report(search: OptunaSearch, trial: Trial) -> None:
     name = str(trial.number)
     if trial.state == "pruned":
         for fold, value in enumerate(trial.values):

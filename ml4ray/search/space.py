@@ -54,7 +54,7 @@ class Space:
     capped: bool = False
     pinned: Mapping[str, Any] = field(default_factory=dict)
 
-    def pin(self, **values: Any) -> "Space":
+    def pin(self, **values: Any) -> Space:
         """Return the space with some parameters set, not drawn."""
         return replace(self, pinned=values)
 
@@ -97,7 +97,12 @@ class Space:
     def starting_points(self, count: int) -> list[dict[str, Any]]:
         """Return raw draws: the warm starts, then seeded draws from where good models are found."""
         rng = random.Random(self.facts.seed)
-        given = [*self.spec.warm_starts, *[{}] * count][:count]
+        starts = list(self.spec.warm_starts)
+        if self.facts.trees > 1 and starts:
+            # With a tree for each class, pairs make the first model too slow for a short limit.
+            plain = min(starts, key=lambda start: start.get("column_pairs", 0))
+            starts.insert(0, starts.pop(starts.index(plain)))
+        given = [*starts, *[{}] * count][:count]
         return [self._steered(point, rng) for point in given]
 
     def check(self) -> None:

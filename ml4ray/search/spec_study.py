@@ -23,7 +23,7 @@ _ORDER = {"portfolio": 0, "confirm": 0, "trial": 1, "baseline": 2}
 class SpecStudy(ABC):
     """A spec's trials and candidates. A subclass says which candidates follow from the trials."""
 
-    def __init__(self, plan: "RosterPlan", history: Sequence[FitResult]) -> None:
+    def __init__(self, plan: RosterPlan, history: Sequence[FitResult]) -> None:
         self._plan = plan
         self._board = Scoreboard(plan.name, plan.folds, history)
         self._candidates = Candidates(plan.fits, history)

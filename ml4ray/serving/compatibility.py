@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from ml4ray.host.quiet import quiet
 from ml4ray.host.versions import by_library, recorded_versions
 from ml4ray.runs.probe import agrees
 
-Model = TypeVar("Model")
 _NOT_IN_A_MODEL = ("ray", "optuna")
 
 
@@ -45,7 +43,7 @@ class Compatibility:
         saved, installed = ([int(part) for part in each.split(".")[:2]] for each in versions)
         return saved > installed or saved[0] != installed[0]
 
-    def checked(
+    def checked[Model](
         self,
         load: Callable[[], Model],
         output: Callable[[Model, pd.DataFrame], np.ndarray],
@@ -56,7 +54,7 @@ class Compatibility:
             with quiet():
                 model = load()
                 same = probe is None or agrees(probe, partial(output, model))
-        except (InputError, RunError, OSError, MemoryError):
+        except InputError, RunError, OSError, MemoryError:
             raise
         except Exception as error:  # a pickle of another version may raise anything
             raise self.refusal(f"cannot be loaded here ({described(error, 200)})") from error

@@ -185,5 +185,5 @@ class FinishedRun(ABC):
         """Return a column for each class, in the order of `classes`."""
 
     @abstractmethod
-    def _metrics(self, rows: "Rows") -> dict[str, float]:
+    def _metrics(self, rows: Rows) -> dict[str, float]:
         """Return what `evaluate` does, for typed rows."""

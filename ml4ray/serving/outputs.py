@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def predictor_output(
-    predictor: "TabularPredictor", X: pd.DataFrame, classes: Sequence[Any]
+    predictor: TabularPredictor, X: pd.DataFrame, classes: Sequence[Any]
 ) -> np.ndarray:
     """Return a number per row, or a column of probabilities for each of `classes`."""
     if not classes:

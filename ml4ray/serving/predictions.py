@@ -91,7 +91,7 @@ def _as_text(batch: pd.DataFrame) -> pa.Table:
             continue
         try:
             columns.append(inert(column.cast(pa.large_string())))
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             raise InputError(
                 f"The kept column {name!r} holds {kind}, which is no text. Write a .parquet file."
             ) from None

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ml4ray.data.dataset import Rows
 
 
-def load(path: Location, *, lazy: bool = False) -> "Run | RecipeRun":
+def load(path: Location, *, lazy: bool = False) -> Run | RecipeRun:
     """Open a run folder, local or a URI. It holds pickles, so load only those that you trust.
 
     Args:
@@ -78,11 +78,11 @@ class Run(FinishedRun):
         return self.composition["search"]
 
     @property
-    def predictor(self) -> "TabularPredictor":
+    def predictor(self) -> TabularPredictor:
         """AutoGluon's own predictor, with the shipped model held in memory."""
         return self._model
 
-    def _load_model(self) -> "TabularPredictor":
+    def _load_model(self) -> TabularPredictor:
         from autogluon.tabular import TabularPredictor
 
         name = f"{self._prefix}predictor"
@@ -100,7 +100,7 @@ class Run(FinishedRun):
             predictor.persist(max_memory=None)
         return predictor
 
-    def _output(self, model: "TabularPredictor", X: pd.DataFrame) -> np.ndarray:
+    def _output(self, model: TabularPredictor, X: pd.DataFrame) -> np.ndarray:
         return predictor_output(model, X, self.classes)
 
     def _uses_xgboost(self) -> bool:
@@ -115,7 +115,7 @@ class Run(FinishedRun):
     def _proba(self, X: pd.DataFrame) -> np.ndarray:
         return self._output(self.predictor, X)
 
-    def _metrics(self, rows: "Rows") -> dict[str, float]:
+    def _metrics(self, rows: Rows) -> dict[str, float]:
         from ml4ray.scoring.metrics import Metric
         from ml4ray.serving.metrics import defined, standard_metrics
 
@@ -171,7 +171,7 @@ class RecipeRun(FinishedRun):
             raise InputError("This run's model gives no probabilities.")
         return self.search.predict_proba(X)
 
-    def _metrics(self, rows: "Rows") -> dict[str, float]:
+    def _metrics(self, rows: Rows) -> dict[str, float]:
         from ml4ray.serving.metrics import recipe_metrics
 
         return recipe_metrics(self.search, rows.X, rows.y, len(self.classes))

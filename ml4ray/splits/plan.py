@@ -27,7 +27,7 @@ class FoldPlan:
     notes: list[str]
 
     @classmethod
-    def of(cls, dataset: Dataset, config: Ml4Config) -> "FoldPlan":
+    def of(cls, dataset: Dataset, config: Ml4Config) -> FoldPlan:
         """Split a table. Raises InputError if it has too few rows, groups or times."""
         rows, notes = dataset.rows, list[str]()
         classes = rows.y if dataset.target.classes else None

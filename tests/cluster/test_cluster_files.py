@@ -40,7 +40,7 @@ def test_the_runtime_env_pins_this_ray_and_names_this_wheel(monkeypatch, tmp_pat
     Path("dist").mkdir()
     Path(f"dist/ml4ray-{package_versions()['ml4ray']}-py3-none-any.whl").touch()
     env = RuntimeEnv(**read("runtime-env.yaml"))
-    assert f"ray=={ray.__version__}" in env["pip"]["packages"]
+    assert f"ray=={ray.__version__}" in env["uv"]["packages"]
 
 
 def test_the_rayjob_and_the_image_match_the_project():
