@@ -63,7 +63,7 @@ def _check_cuda(config: Ml4Config, specs: Sequence[Spec]) -> None:
     if unable := [spec.name for spec in specs if not spec.cuda]:
         raise InputError(
             f"ml4ray fits {listed(unable)} on CPUs only. Use execution.device=cpu, "
-            "or a roster of NN_TORCH, FASTAI and tabicl."
+            "or a roster of NN_TORCH and FASTAI."
         )
     import torch
 
