@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--dashboard-port", type=int, default=8265)
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Scratch("/tmp") as folder, private_ray(folder), suppress(KeyboardInterrupt):
+    with Scratch("/tmp") as folder, private_ray(folder, visited=True), suppress(KeyboardInterrupt):
         os.environ["RAY_TMPDIR"] = str(folder)
         cluster = Cluster(shutdown_at_exit=False)
         try:

@@ -13,6 +13,7 @@ spec:
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
+    authOptions: {mode: token}  # KubeRay 1.5.1 or newer gives every pod the token
     enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}  # no trials here; the final fit still uses all its cores

@@ -1,5 +1,6 @@
 import logging
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -19,6 +20,7 @@ hypothesis.settings.load_profile("seeded")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # so that every process finds the toys
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()  # of every Ray that the tests start
 os.environ.pop("RAY_ADDRESS", None)
 
 

@@ -264,7 +264,7 @@ class Reader:
     def _spelt_dates(self, column: Column, values: Distinct, order: bool | None) -> pd.Series:
         _refuse_unread(column, values, ~spellings.look_like_dates(values.text))
         read = conventions.read_dates(column.name, values, order).to_numpy("datetime64[ns]")
-        return pd.Series(values.spread(read, np.datetime64("NaT")))
+        return pd.Series(values.spread(read, np.datetime64("NaT", "ns")))
 
 
 def _kind(values: Distinct) -> Kind:

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import secrets
 import signal
 import site
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from ray.exceptions import AuthenticationError
 
 from ml4ray.errors import RunError
 from ml4ray.host.scratch import Scratch
@@ -52,16 +54,17 @@ def ray_session(
             stack.callback(ray.shutdown)
             try:
                 _init(address=address)
-            except (ConnectionError, ValueError) as error:
+            except (AuthenticationError, ConnectionError, ValueError) as error:
                 raise RunError(f"Cannot reach a Ray cluster at {address}: {error}") from None
         else:
             # Short, because Ray puts sockets in it, and their paths are limited to 107 bytes.
             parent = "/tmp" if len(tempfile.gettempdir()) > 16 else None
             folder = stack.enter_context(Scratch(parent))
+            stack.callback(ray_internals.forget_token)
             stack.callback(ray.shutdown)
             lean = nullcontext() if dashboard else ray_internals.without_dashboard_and_autoscaler()
             options = {"num_cpus": cpus, "include_dashboard": dashboard, "_temp_dir": str(folder)}
-            with private_ray(folder), lean:
+            with private_ray(folder, visited=dashboard), lean:
                 url = _init(address="local", **options)
         yield url
 
@@ -83,11 +86,16 @@ def private_environment(folder: Path) -> Mapping[str, str]:
 
 
 @contextmanager
-def private_ray(folder: Path) -> Iterator[None]:
+def private_ray(folder: Path, *, visited: bool = False) -> Iterator[None]:
     """Make the Ray processes that start inside this block private to the machine.
 
     Their workers keep the user's priority. At Ray's own, any busy process would starve them.
+    They take the user's token. If there is none, they get one in `folder`, or in the user's home
+    where they are to be `visited` by a browser or by `ray job submit`.
     """
+    if visited:
+        ray_internals.create_users_token()
+    _lend_token(folder)
     before = dict(os.environ)
     try:
         os.environ.update({**private_environment(folder), ray_internals.WORKER_NICENESS: "0"})
@@ -97,6 +105,15 @@ def private_ray(folder: Path) -> Iterator[None]:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
+
+
+def _lend_token(home: Path) -> None:
+    """Put a token where Ray's processes look for one, if no variable names another."""
+    users, lent = Path("~/.ray/auth_token").expanduser(), home / ".ray/auth_token"
+    if not lent.exists():
+        lent.parent.mkdir(mode=0o700)
+        lent.touch(mode=0o600)
+        lent.write_text(users.read_text() if users.exists() else secrets.token_hex(32))
 
 
 def _init(**options: Any) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from ray._private import ray_constants, utils
+from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 from ray._private.node import Node
 
 HEAD_RESOURCE = "node:__internal_head__"
@@ -16,6 +17,16 @@ def loopback_only() -> AbstractContextManager[None]:
     Ray reads its variable for this when it is imported, which may have been long before.
     """
     return _overridden(ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
+def create_users_token() -> None:
+    """Write a token to ~/.ray/auth_token, as Ray does, unless the user has one."""
+    AuthenticationTokenLoader.instance().create_token_if_missing()
+
+
+def forget_token() -> None:
+    """Make this process look for its token afresh, as it otherwise keeps the first for good."""
+    AuthenticationTokenLoader.instance().reset_cache()
 
 
 def without_uv_hook() -> AbstractContextManager[None]:

@@ -90,6 +90,10 @@ class Family(AbstractModel):
 
     def _preprocess_fit_args(self, **kwargs: Any) -> dict[str, Any]:
         kwargs = super()._preprocess_fit_args(**kwargs)
+        # Penalties count in weight, so a fold's model must not depend on other folds' weights.
+        for name in ("sample_weight", "sample_weight_val"):
+            if kwargs.get(name) is not None:
+                kwargs[name] = kwargs[name] / (kwargs[name].mean() or 1)
         if self.problem_type == "regression" or kwargs.get("y") is None:
             return kwargs
         X, y, weights = kwargs["X"], kwargs["y"], kwargs.get("sample_weight")

@@ -142,9 +142,7 @@ class FoldFitter:
 
     def _arguments(self, rows: Rows, side: str = "") -> dict[str, Any]:
         y = pd.Series(self.objective.labels(rows.y), rows.X.index)
-        # Scaled as AutoGluon's trainer scales them.
-        weights = None if rows.weights is None else rows.weights / rows.weights.mean()
-        return {f"X{side}": rows.X, f"y{side}": y, f"sample_weight{side}": weights}
+        return {f"X{side}": rows.X, f"y{side}": y, f"sample_weight{side}": rows.weights}
 
     def _fold(self, number: int, sample: int | None) -> FoldData:
         train, val = self.folds[number]

@@ -1,6 +1,7 @@
 """Tuned runs of real models on a real Ray, through the Python API."""
 
 import json
+import os
 import threading
 import urllib.request
 from pathlib import Path
@@ -59,7 +60,10 @@ def test_events_give_every_stage_and_trial(tuned):
 
 
 def test_the_search_is_exported_as_ray_metrics(tuned, cluster):
-    url = f"http://127.0.0.1:{cluster.head_node.metrics_export_port}/metrics"
+    url = urllib.request.Request(
+        f"http://127.0.0.1:{cluster.head_node.metrics_export_port}/metrics",
+        headers={"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"},
+    )
     board = json.loads((Path(__file__).parents[2] / "cluster/grafana-dashboard.json").read_text())
     names = [
         f"ray_ml4ray_{name}"

@@ -60,7 +60,7 @@ def test_a_relative_folder_in_a_job_is_refused(cli, cancer, monkeypatch):
 
 def test_every_preset_runs_on_real_data_and_loads_in_a_new_process(cli, cluster, cancer, tmp_path):
     names = [line.split()[0] for line in cli("presets").splitlines()]
-    assert names == list(presets.summaries()) and len(names) == 12
+    assert names == list(presets.summaries()) and len(names) == 13
     small = [
         "hpo.num_trials=2",
         "hpo.spaces.CAT.fixed.iterations.value=40",
@@ -94,7 +94,7 @@ def test_every_preset_runs_on_real_data_and_loads_in_a_new_process(cli, cluster,
         "assert 'ray' not in sys.modules"
     )
     accuracies = toys.python("-c", script, cancer, tmp_path).split()
-    assert len(accuracies) == 12 and min(map(float, accuracies)) > 0.9
+    assert len(accuracies) == 13 and min(map(float, accuracies)) > 0.9
 
 
 def test_predict_streams_rows_in_order_with_their_identifiers(
@@ -129,7 +129,7 @@ def test_a_failed_prediction_overwrites_nothing(cli, tuned, csv):
 
 
 def test_show_and_refit(cli, tuned, csv, tmp_path):
-    assert "Held-out log_loss" in cli("show", tuned.path)
+    assert "Out-of-fold (optimistic) log_loss" in cli("show", tuned.path)
     shown = json.loads(cli("show", tuned.path, "--json"))
     assert (shown["state"], shown["search"]) == ("finished", tuned.search)
     assert "not an ml4ray run" in cli("show", tmp_path, status=2)
@@ -153,7 +153,7 @@ def test_plan_needs_no_ray_and_keeps_names_as_text(cli, csv, monkeypatch):
     rows = {
         line.split()[0]: line.split()[1:] for line in printed.splitlines() if line.startswith("  ")
     }
-    assert rows["colour"] == ["category", "0%"] and rows["GBM:gbdt"][:3] == ["20", "110", "25"]
+    assert rows["colour"] == ["category", "0%"] and rows["GBM:gbdt"][:3] == ["20", "120", "40"]
     assert "gives the label away" in printed and "\x1b" not in printed and "[2J[red]" in printed
 
 

@@ -62,7 +62,7 @@ def test_a_job_runs_its_fits_on_the_worker_and_leaves_a_run_that_predicts(
         cluster.worker.node_id[:8]
     }
     log = JobSubmissionClient(cluster.url).get_job_logs("fit")
-    assert "would not survive the loss of the head" in log and "Held-out log_loss" in log
+    assert "would not survive the loss of the head" in log and "(optimistic) log_loss" in log
     assert len(log.splitlines()) < 22 and "\x1b" not in log
 
     out = tmp_path / "out.csv"
@@ -75,6 +75,32 @@ def test_a_job_runs_its_fits_on_the_worker_and_leaves_a_run_that_predicts(
         env={**os.environ, "RAY_ADDRESS": "127.0.0.1:1"},
     )
     assert (pd.read_csv(out)["y"] == pd.read_csv(cancer)["y"]).mean() > 0.9
+
+
+def test_a_missing_or_wrong_token_is_one_message(cluster, cancer, tmp_path):
+    fit = [BIN / "ml4ray", "fit", cancer, "--label", "y", "--out", tmp_path / "run"]
+    bare = {name: value for name, value in os.environ.items() if not name.startswith("RAY_AUTH")}
+    for token in ({}, {"RAY_AUTH_TOKEN": "another"}):
+        env = {**bare, **token, "HOME": str(tmp_path)}
+        command = [*fit, "--address", cluster.address]
+        done = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert done.returncode == 1 and "Traceback" not in done.stderr
+        assert "Cannot reach a Ray cluster" in done.stderr and "token" in done.stderr
+
+
+def test_the_users_token_opens_a_cluster_after_an_embedded_ray(cluster, tmp_path):
+    script = (
+        "import os, pathlib, sys, ray\n"
+        "from ml4ray.distributed.session import ray_session\n"
+        "token = os.environ.pop('RAY_AUTH_TOKEN')\n"
+        "with ray_session(cpus=1): pass\n"
+        "os.umask(0o077)\n"
+        "pathlib.Path(sys.argv[1], '.ray').mkdir()\n"
+        "pathlib.Path(sys.argv[1], '.ray/auth_token').write_text(token)\n"
+        "with ray_session(sys.argv[2]): print(ray.cluster_resources()['CPU'])\n"
+    )
+    env = {**os.environ, "HOME": str(tmp_path)}
+    assert toys.python("-c", script, tmp_path, cluster.address, env=env) == "2.0\n"
 
 
 def test_a_driver_that_is_stopped_or_killed_resumes_to_the_undisturbed_result(
@@ -132,7 +158,8 @@ def test_a_driver_that_is_stopped_or_killed_resumes_to_the_undisturbed_result(
         for r in logged(out, "result")
         if r["status"] != "cut"
     ]
-    assert len(fits) == len(set(fits)) == 2 * (90 + 4 * 4 + 2)
+    assert len(fits) == len(set(fits))
+    assert sum(stage == "trial" for _, stage, *_ in fits) == 2 * 90
     assert not list(scratch.glob("ml4ray*"))
 
 

@@ -82,10 +82,11 @@ def test_names_from_the_data_stay_text(open_report, task, preset, lane):
     ],
 )
 def test_a_gain_of_nothing_is_said_plainly(trial, gain, verdict):
-    assert gain_verdict({"best_trial": trial, "holdout_gain": gain}) == verdict
+    family = {"best_trial": trial, "holdout_gain": gain, "stopped_by_budget": False}
+    assert gain_verdict(family) == verdict
 
 
 def test_a_spec_without_a_space_differs_from_one_without_a_usable_trial():
     assert family_state({"has_space": False}) != family_state(
-        {"has_space": True, "best_value": None}
+        {"has_space": True, "best_value": None, "stopped_by_budget": False}
     )

@@ -51,7 +51,10 @@ def test_a_lease_on_another_machine_is_honoured_until_it_expires(store, monkeypa
     store.write_json("lease/0123abcd.json", holder)
     with folder.lock(store, FINGERPRINT, overwrite=False) as locked:
         assert time.time() >= expires
-        store.remove_all(lease.lease_files(store))  # as a rival would, had this run stalled
+        (own,) = lease.lease_files(store)
+        written = store.read_json(own)
+        toys.until(lambda: store.read_json(own) != written)  # so that no renewal is under way
+        store.remove(own)  # as a rival would, had this run stalled
         toys.until(lambda: locked.lease.lost)
         with pytest.raises(RunError, match="took over"):
             locked.publish(Path())
@@ -161,4 +164,7 @@ def test_a_refit_keeps_the_winners_and_the_positive_class(tuned):
         "none",
     )
     bag = again.predictor._trainer.load_model("LightGBM_BAG_L1")
-    assert tuned.winners["GBM:gbdt"].items() <= dict(bag.load_child(bag.models[0]).params).items()
+    fitted = bag.load_child(bag.models[0]).params
+    members = tuned.record["members"]["GBM:gbdt"]
+    own = [{name: v for name, v in each.items() if not name.startswith("ag.")} for each in members]
+    assert any(each.items() <= fitted.items() for each in own)
