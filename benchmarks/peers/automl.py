@@ -77,6 +77,9 @@ def _autogluon(entry, seconds, **options):
             entry.target, entry.task, entry.metric, path, verbosity=0, learner_kwargs=ignored
         )
         predictor.fit(train, time_limit=seconds, validation_structure=structure, **options)
+        failures = predictor.model_failures()
+        if len(broken := failures[failures["exc_type"] != "TimeLimitExceeded"]):
+            raise RuntimeError(f"The peer lost models: {broken[['model', 'exc_str']].values}")
         return (
             predictor.predict(test) if entry.task == "regression" else predictor.predict_proba(test)
         )

@@ -183,3 +183,8 @@ class StudyActor:
         await self._ready.wait()
         self._ready.clear()
         await self._runner.abandon()
+
+    @unlisted
+    async def leave(self) -> None:
+        """End this actor, which first reports the states of its tasks to Ray."""
+        ray.actor.exit_actor()

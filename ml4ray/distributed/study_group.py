@@ -22,12 +22,17 @@ from ml4ray.host.versions import package_versions
 from ml4ray.search.study import StudyFactory
 
 ABANDON_SECONDS = 1.5
+LEAVE_SECONDS = 0.5
 MAX_RESTARTS = 10  # of one actor, with no new result in between
 
 Actors = dict[str | None, ActorHandle]  # by study, with the budget under None
 
 
 def dismiss(actors: Actors) -> None:
+    """End actors. A study's is asked first, or the dashboard shows its last fits as running."""
+    calls: list[ObjectRef] = [actor.leave.remote() for study, actor in actors.items() if study]
+    if calls:
+        ray.wait(calls, num_returns=len(calls), timeout=LEAVE_SECONDS)
     for actor in actors.values():
         ray.kill(actor)
 

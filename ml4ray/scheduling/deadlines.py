@@ -14,4 +14,4 @@ def fit_deadline(limit: float | None, cells: int) -> float:
     """Return when all fits must have ended, to leave time for scoring, reporting and uploading."""
     if limit is None:
         return math.inf
-    return limit - 2 - min(limit / 40, 300) - cells * HEAD_SECONDS_PER_CELL
+    return limit - min(limit / 10, 2) - min(limit / 40, 300) - cells * HEAD_SECONDS_PER_CELL
