@@ -197,7 +197,7 @@ DATASETS = {entry.name: entry for entry in ENTRIES}
 # ml4ray's policies and portfolios were chosen on the first eight alone.
 TUNED_ON = (
     *("credit", "check_times", "concrete", "caravan"),
-    *("hpc_jobs", "vote2016", "schools", "species"),
+    *("hpc_jobs", "vote2016", "schools", "species", "diamonds"),
 )
 UNTOUCHED = tuple(name for name in DATASETS if name not in TUNED_ON)
 

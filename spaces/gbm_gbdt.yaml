@@ -76,14 +76,14 @@ screening:
   ship_rounds: 500
   round_cost: rows * log2(num_leaves) + 250 * num_leaves
 warm_starts:
-  # Random thresholds over many added columns: the best single setting on the tuning datasets.
-  - {max_depth: 10, leaf_fraction: 0.33, min_data_in_leaf: 5, feature_fraction: 0.4,
-     extra_trees: true, column_pairs: 32, <<: &usual {lambda_l1: 0.1, lambda_l2: 1,
+  # Larger trees, on the table's own columns. It leads, as it needs the fewest rounds.
+  - {max_depth: 10, leaf_fraction: 0.47, min_data_in_leaf: 8, feature_fraction: 0.5,
+     extra_trees: false, column_pairs: 0, <<: &usual {lambda_l1: 0.1, lambda_l2: 1,
      path_smooth: 0.01, feature_fraction_bynode: 1, bagging_fraction: 0.85, cat_l2: 5,
      cat_smooth: 30, max_cat_to_onehot: 20}}
-  # Larger trees, on the table's own columns.
-  - {max_depth: 10, leaf_fraction: 0.47, min_data_in_leaf: 8, feature_fraction: 0.5,
-     extra_trees: false, column_pairs: 0, <<: *usual}
+  # Random thresholds over many added columns: slow, but the best setting on most tuning datasets.
+  - {max_depth: 10, leaf_fraction: 0.33, min_data_in_leaf: 5, feature_fraction: 0.4,
+     extra_trees: true, column_pairs: 32, <<: *usual}
   # Few leaves, with crosses, for noisy labels.
   - {max_depth: 8, leaf_fraction: 0.17, min_data_in_leaf: 8, feature_fraction: 0.5, path_smooth: 3,
      extra_trees: false, column_pairs: 0, crosses: 6, <<: *usual}

@@ -40,7 +40,7 @@ screening:
   ship_rounds: 400
   round_cost: rows * max_depth + 100 * min(2 ** max_depth, max_leaves or 4096)
 warm_starts:
-  # Small trees, which err elsewhere than LightGBM's first setting does.
+  # Small trees, which err elsewhere than LightGBM's larger ones do.
   - {max_depth: 4, min_child_weight: 1, subsample: 0.8, colsample_bytree: 0.6,
      colsample_bynode: 0.8, reg_alpha: 1.0e-4, reg_lambda: 5, grow_policy: depthwise}
   # Deep trees, for labels with little noise.

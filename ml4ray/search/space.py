@@ -97,12 +97,7 @@ class Space:
     def starting_points(self, count: int) -> list[dict[str, Any]]:
         """Return raw draws: the warm starts, then seeded draws from where good models are found."""
         rng = random.Random(self.facts.seed)
-        starts = list(self.spec.warm_starts)
-        if self.facts.trees > 1 and starts:
-            # With a tree for each class, pairs make the first model too slow for a short limit.
-            plain = min(starts, key=lambda start: start.get("column_pairs", 0))
-            starts.insert(0, starts.pop(starts.index(plain)))
-        given = [*starts, *[{}] * count][:count]
+        given = [*self.spec.warm_starts, *[{}] * count][:count]
         return [self._steered(point, rng) for point in given]
 
     def check(self) -> None:
