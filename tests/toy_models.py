@@ -40,3 +40,11 @@ class Spy(LightGBM):
         val = kwargs.get("X_val")
         Spy.fits.append((set(kwargs["X"].index), set() if val is None else set(val.index)))
         super()._fit(**kwargs)
+
+
+class Hurried(LightGBM):
+    """Under any time limit, its candidates run out of time at once."""
+
+    def start_stopper(self, rows, time_limit, min_delta=0):
+        hurried = time_limit is not None and self.trial and not self.trial.screen
+        return super().start_stopper(rows, 0 if hurried else time_limit, min_delta)

@@ -77,9 +77,9 @@ def _autogluon(entry, seconds, **options):
             entry.target, entry.task, entry.metric, path, verbosity=0, learner_kwargs=ignored
         )
         predictor.fit(train, time_limit=seconds, validation_structure=structure, **options)
-        failures = predictor.model_failures()
-        if len(broken := failures[failures["exc_type"] != "TimeLimitExceeded"]):
-            raise RuntimeError(f"The peer lost models: {broken[['model', 'exc_str']].values}")
+        failures = predictor.model_failures().to_dict("records")
+        if lost := [each for each in failures if each["exc_type"] != "TimeLimitExceeded"]:
+            raise RuntimeError(f"The peer lost {lost[0]['model']}: {lost[0]['exc_str']}")
         return (
             predictor.predict(test) if entry.task == "regression" else predictor.predict_proba(test)
         )

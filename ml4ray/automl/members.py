@@ -50,7 +50,7 @@ def plan_ensemble(
     if config.engine.refit_full and not (missing or problem.stack_levels):
         best = sorted(shipped, key=lambda name: -(candidates[name][1].value or 0))
         needed = {name: candidates[name] for name in (shipped if blend else best[:1])}
-        refits = _refit(problem, needed, generated, cluster)
+        refits = _refit(problem, needed, generated, journal, cluster)
     members = []
     for name in adopted:
         spec, candidate = candidates[name]
@@ -116,7 +116,7 @@ def _blend(problem: Problem, candidates: _Named, journal: Journal) -> Blend:
 
 
 def _refit(
-    problem: Problem, members: _Named, generated: Generated, cluster: Cluster
+    problem: Problem, members: _Named, generated: Generated, journal: Journal, cluster: Cluster
 ) -> dict[str, str]:
     """Return the stored names of the members' refits. The head makes any that are not there."""
     wanted = {
@@ -129,8 +129,9 @@ def _refit(
         fits = replace(problem.fit_plan(spec), rows=len(problem.dataset.rows), refits=False)
         params = numbered([each for own, each in wanted.values() if own is spec])
         plans.append(GivenPlan(replace(fits, bag=[0], other_folds=[]), "refit", params))
-    outcomes = {}
-    if plans and cluster.has_time:
+    logged = {p.name: p.build(r for r in journal.results if r.study == p.name) for p in plans}
+    outcomes = {name: study.outcome() for name, study in logged.items()}
+    if cluster.has_time and not all(study.finished for study in logged.values()):
         with suppress(NoWorkers):
             names = [plan.name for plan in plans]
             outcomes = cluster.run(names, lambda: (plans, refitter(problem, generated)))

@@ -72,7 +72,8 @@ def fold_fitter(problem: Problem, generated: Generated) -> FoldFitter:
     bag = problem.numbered_folds[1]
     fitter = _fitter(problem, generated, rows, generated.time_choice.hidden, folds, bag, sample)
     accelerated = problem.config.hpo.accelerate
-    return replace(fitter, compared_fold=bag[-1] if accelerated else len(problem.folds.search) - 1)
+    compared = bag[-1] if accelerated else len(problem.folds.search) - 1
+    return replace(fitter, compared_fold=compared, time_limit=problem.config.engine.time_limit)
 
 
 def refitter(problem: Problem, generated: Generated) -> FoldFitter:

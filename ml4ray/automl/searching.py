@@ -1,5 +1,6 @@
 """The studies: run them on Ray, or take their outcome from an earlier attempt."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
@@ -67,7 +68,9 @@ class Search:
         cut = any(outcome.stopped_by_budget for outcome in outcomes.values())
         more_time = cut and saved["time_limit"] != asked["time_limit"]
         stored = journal.kept.names()
-        journal.forget(lambda result: self._is_useless(result, stored, more_time))
+        shared = {plan.name: plan.portfolio for plan in problem.plans() if not plan.screens}
+        journal.forget(lambda result: self._is_useless(result, stored, shared))
+        earlier = {}
         fits = digest(
             [problem.layout, {spec.name: self._params[spec.name] for spec in self._given}]
         )
@@ -82,11 +85,15 @@ class Search:
                 kept = {n for o in outcomes.values() for each in o.candidates for n in each.kept}
                 if saved["fits"] == fits and kept <= stored:
                     return Searched(outcomes, self._seconds)
+                earlier = {spec.name: outcomes[spec.name] for spec in problem.searched}
             elif journal.results:
                 journal.note(f"Continuing from the {len(journal.results):,} fits in the log.")
             self._stage.enter_context(journal.stage(STAGE if self._searching else LATER_STAGE))
             outcomes = self._outcomes(generated)
             self._end_trials(list(self._searching))
+        for name, outcome in earlier.items():
+            if not outcomes[name].candidates:  # there was no time, so the head fits the old winner
+                outcomes[name] = replace(outcome, candidates=[])
         searched = Searched(outcomes, self._seconds)
         journal.folder.store.write_json(self._file, asked | {"fits": fits} | asdict(searched))
         return searched
@@ -107,17 +114,24 @@ class Search:
             self._searching = left
         self._searching.difference_update(studies)
 
-    def _is_useless(self, result: FitResult, stored: set[str], more_time: bool) -> bool:
-        """Whether a logged fit's model is gone, is of other folds, or deserves more rounds now."""
-        detail, layout = result.score.detail, self._problem.layout
+    def _is_useless(self, result: FitResult, stored: set[str], shared: Mapping[str, int]) -> bool:
+        """Whether a logged fit's model is gone, is of other folds, or deserves more rounds now.
+
+        `shared` says, by spec, how many of the first trials are also its candidates.
+        """
+        problem, key, detail = self._problem, result.key, result.score.detail
+        of_candidate = key.stage != "trial" or key.trial < shared.get(result.study, 0)
+        if result.score.status == "short" and (
+            (problem.config.engine.time_limit or math.inf) > (detail["time_limit"] or math.inf)
+        ):
+            return True
         if "layout" not in detail:
             # Only the search's own folds keep their numbers when the bag changes.
-            return result.key.fold >= len(self._problem.folds.search)
-        if more_time and result.score.status == "short":
-            return True
-        if detail["layout"] == layout and detail.get("kept") in stored:
+            in_bag = result.score.value is not None and key.fold in problem.numbered_folds[1]
+            return key.fold >= len(problem.folds.search) or (of_candidate and in_bag)
+        if detail["layout"] == problem.layout and detail.get("kept") in stored:
             return False
-        if result.key.stage != "trial" or result.key.trial < self._problem.config.hpo.portfolio:
+        if of_candidate:
             return True
         detail.pop("kept", None)  # the trial's score still holds
         return False
@@ -147,7 +161,7 @@ class Search:
             if self._searching:
                 raise
         journal.note("The cluster has no workers, so the head makes the remaining fits.")
-        return self._on_head(generated.result() if problem.searched else None)
+        return self._on_head(generated.result() if problem.searched or journal.results else None)
 
     def _on_head(self, generated: Generated | None) -> dict[str, StudyOutcome]:
         """Replay the log and end the trials. Given features, make the other fits one by one."""

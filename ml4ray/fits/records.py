@@ -60,6 +60,7 @@ class Detail(TypedDict, total=False):
     kept: str  # the name under which it is stored
     bytes: int
     layout: str  # see `FoldFitter.layout`
+    time_limit: float | None  # of the run, if that took rounds from the fit
     row_seconds: float  # of a prediction
     trained: dict[str, int]  # what a refit takes over, such as the number of rounds
     # Of a SearchCV fit:

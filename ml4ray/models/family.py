@@ -78,7 +78,7 @@ class Family(AbstractModel):
         """Preprocess a frame. `keep=False` is for one whose binned form is cached instead."""
         plain = super().preprocess
         if keep and self.trial and any(X is frame for frame in self.trial.frames):
-            return self.cached(("preprocess", id(X)), lambda: plain(X, **kwargs))
+            return self.cached(("preprocess", id(X), self.balanced), lambda: plain(X, **kwargs))
         return plain(X, **kwargs)
 
     def _preprocess_set_features(self, X: pd.DataFrame, feature_metadata: Any = None) -> None:

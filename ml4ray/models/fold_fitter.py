@@ -73,6 +73,7 @@ class FoldFitter:
     specs: dict[str, Spec]
     policy: SplitPolicy
     compared_fold: int = 0  # whose fits the report compares
+    time_limit: float | None = None  # the run's
     _prepared: OrderedDict[Hashable, FoldData] = field(default_factory=OrderedDict)
 
     def load(self, study: str) -> None:
@@ -85,6 +86,8 @@ class FoldFitter:
         status = _STATUS[stopper.ending] if stopper else "ok"
         status = "short" if status == "cut" and fit.siblings else status
         detail: Detail = {"layout": self.layout} if fit.keep else {}
+        if status == "short":
+            detail["time_limit"] = self.time_limit
         if stopper and math.isfinite(stopper.loss):
             detail |= {"rounds": stopper.rounds, "loss": float(stopper.loss)}
         value, output = None, np.empty(0)

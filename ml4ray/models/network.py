@@ -100,6 +100,8 @@ class Network(Family):
         self.model.values = best
         if schedule != wanted:
             stopper.ending = "clock"
+        # A refit follows this very schedule, which the clock may have shortened.
+        self.params_trained |= {"epochs": schedule.epochs, "min_steps": 0}
         self.params_trained["last_epoch"] = stopper.rounds
 
     def _encode(

@@ -1,6 +1,7 @@
 """Fits that the workers keep, and that the head adopts: real models on a real Ray."""
 
 import json
+import math
 import threading
 from collections import Counter
 from pathlib import Path
@@ -14,6 +15,8 @@ from toy_models import Spy
 from ml4ray import Cancelled, fit_pipeline
 from ml4ray.automl import cluster as cluster_module
 from ml4ray.automl import members
+from ml4ray.distributed.fit_task import run_fit
+from ml4ray.errors import NoWorkers
 from ml4ray.pipeline import refit
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -123,6 +126,58 @@ def test_with_no_workers_left_the_head_makes_the_refits(cluster, undisturbed, mo
         cluster.worker = cluster.add_private_node(num_cpus=2)
     assert "refit" not in {fit["stage"] for fit in toys.logged_fits(run.path)}
     pd.testing.assert_frame_equal(run.predict_proba(NEW), undisturbed.predict_proba(NEW))
+
+
+def test_a_search_continues_on_a_bag_whose_folds_it_had_only_scored(tmp_path):
+    fit(preset="reliable_tuned_ensemble", path=tmp_path)
+    wider = fit("engine.num_bag_folds=5", preset="reliable_tuned_ensemble", path=tmp_path)
+    fresh = fit("engine.num_bag_folds=5", preset="reliable_tuned_ensemble")
+    pd.testing.assert_frame_equal(wider.predict_proba(NEW), fresh.predict_proba(NEW))
+
+
+def test_with_no_time_for_ray_an_earlier_winner_still_ships(tmp_path, monkeypatch):
+    settings = "hpo.num_trials=20", "hpo.portfolio=0", "engine.weighted_ensemble=false"
+    first = fit(*settings, path=tmp_path).winners
+    monkeypatch.setattr(cluster_module.Cluster, "has_time", False)
+    again = fit(*settings, "engine.calibrate=false", path=tmp_path)
+    assert again.winners == first and again.search["families"][0]["best_trial"] is not None
+
+
+def test_logged_refits_ship_with_no_time_for_ray(undisturbed, tmp_path, monkeypatch):
+    with pytest.raises(Cancelled):
+        fit(SPY, path=tmp_path, **stop_at("ag_fit"))
+    monkeypatch.setattr(cluster_module.Cluster, "has_time", False)
+    Spy.fits.clear()
+    run = fit(SPY, path=tmp_path)
+    assert not Spy.fits
+    pd.testing.assert_frame_equal(run.predict_proba(NEW), undisturbed.predict_proba(NEW))
+
+
+def test_fits_that_a_limit_shortened_are_made_again_without_it(tmp_path):
+    slow = "hpo.spaces.GBM.model=toy_models:Hurried"
+    with pytest.raises(Cancelled):
+        fit(slow, "engine.time_limit=600", path=tmp_path, **stop_at("full_fits"))
+    assert "short" in {each["status"] for each in toys.logged_fits(tmp_path)}
+    run, fresh = (
+        fit(slow, "engine.time_limit=null", path=tmp_path),
+        fit(slow, "engine.time_limit=null"),
+    )
+    assert not run.warnings
+    pd.testing.assert_frame_equal(run.predict_proba(NEW), fresh.predict_proba(NEW))
+
+
+def test_an_untuned_run_that_loses_its_workers_keeps_every_spec(tmp_path, monkeypatch):
+    def lost(self, names, prepare, *_, **__):
+        """Log the first spec's fits, as if the workers had vanished after them."""
+        (plan, *_), fitter = prepare()
+        fits = list(plan.build().wanted())
+        self._journal.record([run_fit(fitter, each, math.inf, "gone") for each in fits])
+        raise NoWorkers
+
+    monkeypatch.setattr(cluster_module.Cluster, "run", lost)
+    settings = "roster.models=[GBM, XGB]", "hpo.provider=none", "engine.refit_full=false"
+    run = fit(*settings, address="auto")
+    assert all(run.record["members"].values()) and not run.warnings
 
 
 def test_a_refit_on_the_same_rows_rebuilds_the_whole_blend(tuned):

@@ -3,7 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import toys
 
+from ml4ray.automl.preparing import fold_fitter, generate_features
+from ml4ray.automl.problem import Problem
+from ml4ray.fits.records import FitKey, FitRequest
 from ml4ray.models.label_columns import fit_label_columns, splitting_by
 from ml4ray.splits.policy import SplitPolicy
 
@@ -63,3 +67,17 @@ def test_the_cross_behind_the_label_is_chosen_first(classes):
     y = (table["b"].cat.codes + table["d"].cat.codes) % 3
     columns, own = fit_label_columns(table, y, None, classes, target_means=False, crosses=1)
     assert set(columns.terms[0].names) == {"b", "d"} and own.shape[1] == 5 + (classes or 1)
+
+
+def test_a_fit_scores_the_same_whatever_its_worker_ran_before():
+    table = X.assign(y=np.random.default_rng(3).normal(size=ROWS) + EFFECTS[SHOPS] > 1.5)
+    problem = Problem.of(table, "y", toys.config())
+
+    def last_score(*balancing):
+        fitter = fold_fitter(problem, generate_features(problem))
+        for balanced in balancing:
+            params = {"seed": 0, "target_means": True, "ag.balance_classes": balanced}
+            score = fitter.evaluate(FitRequest("GBM:gbdt", FitKey("trial", 0, 0), {}, params), 60)
+        return score.value
+
+    assert last_score(False, True) == last_score(True) != last_score(False)

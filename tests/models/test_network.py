@@ -38,3 +38,5 @@ def test_short_of_time_it_trains_for_fewer_epochs_and_says_so():
     endless = FitRequest("MLP", FitKey("given", 0, 0), {}, {"seed": 0, "epochs": 10**6}, siblings=1)
     score = fitter.evaluate(endless, 1)
     assert score.status == "short" and score.value > -math.log(2)
+    refit = fitter.fit(endless, 1)[0].params_trained
+    assert refit["last_epoch"] <= refit["epochs"] < 10**6
