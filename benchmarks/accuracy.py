@@ -53,7 +53,7 @@ def own_run(entry, preset, limit, seed, settings=(), source=common.ROOT):
         for setting in (*common.settings_for(entry, seed), *settings):
             command += ["--set", setting]
         options = {"cwd": source, "env": os.environ | {"PYTHONPATH": str(source)}, "check": True}
-        seconds = common.timed(partial(subprocess.run, command, capture_output=True, **options))
+        seconds = common.timed(partial(subprocess.run, command, stdout=subprocess.PIPE, **options))
         run = load(out)
         record, batch = run.record, test.sample(PREDICTED_ROWS, replace=True, random_state=0)
         return {

@@ -83,7 +83,7 @@ def _run_steps(
         generating = background.submit(generate_features, problem)
         if problem.searched:
             background.submit(_warm_up)
-        searched = Search(problem, given, journal, cluster).run(generating)
+        searched = Search(problem, given, generating, journal, cluster).run()
         generated = generating.result()
         generated.rows = None
         plan = plan_ensemble(problem, searched.outcomes, given, generated, journal, cluster)

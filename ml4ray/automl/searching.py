@@ -17,6 +17,7 @@ from ml4ray.fits.records import FitResult
 from ml4ray.runs.fingerprint import digest
 from ml4ray.runs.journal import Journal
 from ml4ray.search.candidates import GivenPlan
+from ml4ray.search.roster_plan import RosterPlan
 from ml4ray.search.study import StudyFactory
 
 if TYPE_CHECKING:
@@ -42,7 +43,15 @@ def numbered(params: Sequence[dict[str, Any]]) -> dict[int, dict[str, Any]]:
 class Search:
     """Runs a problem's studies, and beside them the fits of the specs that are not searched."""
 
-    def __init__(self, problem: Problem, given: Given, journal: Journal, cluster: Cluster) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        given: Given,
+        generated: Future[Generated],
+        journal: Journal,
+        cluster: Cluster,
+    ) -> None:
+        self._generated = generated
         self._problem, self._journal, self._cluster = problem, journal, cluster
         unsearched = (spec for spec in problem.specs if given.get(spec.name))
         self._given = [spec for spec in unsearched if cluster.takes(spec)]
@@ -53,7 +62,7 @@ class Search:
         earlier = [r["at"] for r in journal.folder.history if r["kind"] == "progress"]
         self._seconds = earlier[-1] - earlier[0] if earlier else 0
 
-    def run(self, generated: Future[Generated]) -> Searched:
+    def run(self) -> Searched:
         """Return the outcomes. What the log holds is not fitted again."""
         problem, journal, config = self._problem, self._journal, self._problem.config
         if not problem.searched:
@@ -68,8 +77,10 @@ class Search:
         cut = any(outcome.stopped_by_budget for outcome in outcomes.values())
         more_time = cut and saved["time_limit"] != asked["time_limit"]
         stored = journal.kept.names()
-        shared = {plan.name: plan.portfolio for plan in problem.plans() if not plan.screens}
-        journal.forget(lambda result: self._is_useless(result, stored, shared))
+        if journal.results:
+            plans = self._own_plans()
+            shared = {plan.name: plan.portfolio for plan in plans if not plan.screens}
+            journal.forget(lambda result: self._is_useless(result, stored, shared))
         earlier = {}
         fits = digest(
             [problem.layout, {spec.name: self._params[spec.name] for spec in self._given}]
@@ -89,7 +100,7 @@ class Search:
             elif journal.results:
                 journal.note(f"Continuing from the {len(journal.results):,} fits in the log.")
             self._stage.enter_context(journal.stage(STAGE if self._searching else LATER_STAGE))
-            outcomes = self._outcomes(generated)
+            outcomes = self._outcomes()
             self._end_trials(list(self._searching))
         for name, outcome in earlier.items():
             if not outcomes[name].candidates:  # there was no time, so the head fits the old winner
@@ -136,16 +147,21 @@ class Search:
         detail.pop("kept", None)  # the trial's score still holds
         return False
 
+    def _own_plans(self) -> list[RosterPlan]:
+        # Plans import AutoGluon, as the features do. Two threads that do so at once can deadlock.
+        self._generated.result()
+        return self._problem.plans()
+
     def _plans(self) -> list[StudyFactory]:
         problem = self._problem
         given = (
             GivenPlan(problem.fit_plan(spec), "given", numbered(self._params[spec.name]))
             for spec in self._given
         )
-        return [*problem.plans(), *given]
+        return [*self._own_plans(), *given]
 
-    def _outcomes(self, generated: Future[Generated]) -> dict[str, StudyOutcome]:
-        problem, journal = self._problem, self._journal
+    def _outcomes(self) -> dict[str, StudyOutcome]:
+        problem, journal, generated = self._problem, self._journal, self._generated
         if not self._cluster.has_time:
             return self._on_head(None)
         names = [spec.name for spec in (*problem.searched, *self._given)]
