@@ -70,7 +70,6 @@ screening:
   full:
     ag.early_stop: [adaptive, {adaptive_rate: 0.15, adaptive_offset: 25}]
     num_boost_round: 2500
-    max_bin: 127
   portfolio_rate: min(0.15, 0.05 * (rows * trees / 3000) ** 0.3)
   ship_rate: [0.02, 0.12]
   ship_rounds: 500

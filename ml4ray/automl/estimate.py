@@ -87,12 +87,13 @@ def estimate(data: Any, label: str | None, config: Ml4Config | None = None) -> R
     with quiet():
         problem = Problem.of(data, label, config or Ml4Config())
         per_row = _probe(problem)
-    folds, engine = problem.folds, problem.config.engine
+    folds = problem.folds
     full = {name: seconds * len(folds.bag[-1].train) for name, seconds in per_row.items()}
     searched, levels = {spec.name for spec in problem.searched}, 1 + problem.stack_levels
     # A searched spec's first level is kept from its study.
     bags = sum(fit * len(folds.bag) * (levels - (name in searched)) for name, fit in full.items())
-    final = bags + engine.refit_full * REFIT_COST * levels * sum(full.values())
+    refits = sum(full[spec.name] for spec in problem.specs if problem.refits(spec))
+    final = bags + REFIT_COST * levels * refits
     studies = [_study(roster, full[roster.name]) for roster in problem.plans()]
     return RunEstimate(problem, studies, final, problem.warnings())
 

@@ -71,7 +71,7 @@ def fit_members(
     config, dataset = problem.config, problem.dataset
     features, choice, cores = generated.features, generated.time_choice, problem.head_cores
     final = FinalFit(dataset, problem.folds, features, problem.objective, config, cores, choice)
-    end, seconds, refit = problem.fit_seconds, None, config.engine.refit_full
+    end, seconds, refit = problem.fit_seconds, None, any(map(problem.refits, problem.specs))
     trains = problem.stack_levels or not all(member.kept for member in plan.members)
     if math.isfinite(end) and trains:
         # With thousands of columns, even a prediction of one row takes much of a second.

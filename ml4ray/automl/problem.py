@@ -29,6 +29,8 @@ from ml4ray.splits.plan import FoldPlan
 from ml4ray.splits.policy import Fold
 
 MIN_SEARCH_ROWS = 100
+# From here on, the mean of a bag gains more than a refit does from the rows that each fold lacks.
+BAG_ROWS = 5000
 TIMED_ROWS = 1000  # that the shipped model predicts, to measure its speed
 
 
@@ -144,8 +146,12 @@ class Problem:
 
     def refits(self, spec: Spec) -> bool:
         """Whether a spec's models are refitted. Where a bag has seen every row, some stay bags."""
-        stays = getattr(spec.model_class(), "better_bagged", False) and not len(self.folds.holdout)
-        return self.config.engine.refit_full and not stays
+        config, whole = self.config, self.folds.bagged and not len(self.folds.holdout)
+        large = len(self.dataset.rows) >= BAG_ROWS
+        better = getattr(spec.model_class(), "better_bagged", False) or (
+            large and not config.deployment.max_inference_seconds_per_row
+        )
+        return config.engine.refit_full and not (whole and better)
 
     @cached_property
     def numbered_folds(self) -> tuple[list[Fold], list[int]]:

@@ -186,6 +186,19 @@ def test_a_refit_on_the_same_rows_rebuilds_the_whole_blend(tuned):
     np.testing.assert_allclose(again.predict_proba(NEW), tuned.predict_proba(NEW), atol=0.02)
 
 
+@pytest.mark.parametrize(
+    ("setting", "refitted"),
+    [
+        ("split.out_of_fold=true", False),
+        ("split.out_of_fold=false", True),
+        ("deployment.max_inference_seconds_per_row=1", True),
+    ],
+)
+def test_a_large_tables_bags_ship_if_they_have_seen_every_row(setting, refitted):
+    run = fit(setting, "hpo.provider=none", table=toys.table(rows=5000))
+    assert run.record["best_model"].endswith("_FULL") == refitted and not run.warnings
+
+
 def test_best_blends_a_bag_of_networks_with_refitted_boosters():
     table = toys.table("regression", 600)
     run = fit("roster.models=[GBM, MLP]", "hpo.portfolio=1", table=table, preset="best")
