@@ -76,7 +76,7 @@ class Engine(Section):
     weighted_ensemble: bool = key(True, "Blend the models. false ships the best single one.")
     refit_full: bool = key(
         True,
-        "Refit the shipped model on all rows, holdout included. "
+        "Refit the shipped model on all rows, holdout included, unless its bag is better. "
         "A bagged run without it reserves no holdout.",
     )
     sample_weight: str | None = key(
