@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import toys
 
-from ml4ray import load
+from ml4ray import Ml4Config, load
 from ml4ray.config import presets
 from ml4ray.data import reading
 from ml4ray.distributed import session
@@ -63,6 +63,9 @@ def test_every_preset_runs_on_real_data_and_loads_in_a_new_process(cli, cluster,
     assert names == list(presets.summaries()) and len(names) == 13
     small = [
         "hpo.num_trials=2",
+        "hpo.portfolio=1",
+        "hpo.finalists=1",
+        "hpo.spaces.MLP.fixed.min_steps.value=100",
         "hpo.spaces.CAT.fixed.iterations.value=40",
         "hpo.spaces.CAT:lossguide.fixed.iterations.value=40",
     ]
@@ -73,18 +76,11 @@ def test_every_preset_runs_on_real_data_and_loads_in_a_new_process(cli, cluster,
     settings = [part for setting in small for part in ("--set", setting)]
     for name in names:
         extra = ["--set", "roster.monotone_constraints={mean radius: 1}"] * ("monotonic" in name)
-        printed = cli(
-            "fit",
-            cancer,
-            "--label",
-            "y",
-            "--out",
-            tmp_path / name,
-            "--preset",
-            name,
-            *settings,
-            *extra,
+        extra += ["--set", "engine.num_bag_folds=2"] * bool(
+            Ml4Config.preset(name).engine.num_bag_folds
         )
+        own = "--out", tmp_path / name, "--preset", name
+        printed = cli("fit", cancer, "--label", "y", *own, *settings, *extra)
         assert "log_loss 0." in printed and str(tmp_path / name) in printed
         assert load(tmp_path / name).warnings == []
     script = (

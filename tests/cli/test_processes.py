@@ -27,6 +27,7 @@ from ml4ray.runs.store import Store
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 SMALL = ["--set", "roster.models=[GBM, XGB]", "--set", "hpo.num_trials=4"]
+SMALL += ["--set", "engine.num_bag_folds=2"]
 
 
 def logged(run, kind):
@@ -109,6 +110,7 @@ def test_a_driver_that_is_stopped_or_killed_resumes_to_the_undisturbed_result(
     table, out = toys.table(rows=3000), f"{s3}/resumed"
     table.to_parquet(tmp_path / "t.parquet")
     settings = ["roster.models=[GBM, XGB]", "hpo.num_trials=90", "hpo.patience_trials=null"]
+    settings += ["engine.num_bag_folds=2"]
     fit = [
         "fit",
         tmp_path / "t.parquet",

@@ -86,7 +86,7 @@ def test_jobs_succeed_on_token_authenticated_hosts_that_share_no_folder(cancer):
     probe = [*NAMESPACES, "ip", "link", "add", "probe", "type", "veth"]
     if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("this user cannot make network, mount and PID namespaces")
-    quick = "--set hpo.num_trials=3"
+    quick = "--set hpo.num_trials=3 --set hpo.portfolio=1 --set hpo.finalists=1"
     for spec in ("CAT", "CAT:lossguide"):
         quick += f" --set hpo.spaces.{spec}.fixed.iterations.value=50"
     with tempfile.TemporaryDirectory(dir="/tmp") as base:

@@ -178,7 +178,9 @@ def test_fits_of_one_and_of_two_threads_share_a_cap_of_two():
 
 
 def test_a_lone_fit_is_lent_the_idle_core():
-    lone = plan(num_trials=6, parallel_trials=1, rows=50_000, threaded=True, **PLAIN)
+    lone = plan(
+        num_trials=12, startup_trials=1, parallel_trials=1, rows=50_000, threaded=True, **PLAIN
+    )
     outcomes, results = search([lone], ToyEvaluator())
     trials = [result for result in results if result.key.stage == "trial"]
     assert lone.fits.threads(50_000) == 1 and trials[-1].threads == 2
