@@ -1,7 +1,7 @@
 """The tables and the plot of `benchmarks.accuracy`, from whatever it has recorded."""
 
 import math
-from statistics import fmean, geometric_mean, stdev
+from statistics import fmean, geometric_mean, median, stdev
 
 from benchmarks import common, datasets
 
@@ -38,14 +38,15 @@ def ratios(contender, base=PEER, figure="loss"):
 
 
 def by_dataset(columns, names):
-    """Tabulate each column's ratios, with their geometric means."""
+    """Tabulate each column's ratios, with their averages."""
 
-    def row(title, among, form="{}"):
+    def row(title, among, form="{}", average=geometric_mean):
         found = ([own[name] for name in among if name in own] for own in columns.values())
-        return [title, *(form.format(common.change(geometric_mean(f))) if f else "" for f in found)]
+        return [title, *(form.format(common.change(average(f))) if f else "" for f in found)]
 
     rows = [row(datasets.starred(name), [name]) for name in names]
     rows += [row("Starred only", set(names) & set(datasets.UNTOUCHED))]
+    rows += [row("Median", names, average=median)]
     return [["Dataset", *columns], *rows, row("**Geometric mean**", names, "**{}**")]
 
 
