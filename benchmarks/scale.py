@@ -49,7 +49,8 @@ def refit_plans(problem, refits):
 
 def span(results):
     """From the start of the first fit to the end of the last, so without the start-up."""
-    return max(r.started + r.seconds for r in results) - min(r.started for r in results)
+    ends = (r.started + r.seconds for r in results)
+    return max(ends, default=0) - min((r.started for r in results), default=0)
 
 
 def sleeping(plans, recording, cpus):
