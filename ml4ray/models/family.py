@@ -56,7 +56,8 @@ class Family(AbstractModel):
         if not is_kept(folder := Path(self.path)):
             return super().fit(**kwargs)
         adopt(folder, kwargs["y"])
-        self.__dict__.update(vars(self.load(self.path, verbose=False)), name=self.name)
+        place = {"name": self.name, "path_root": self.path_root}  # its refit is saved beside it
+        self.__dict__.update(vars(self.load(self.path, verbose=False)), **place)
         return self
 
     def cached[T](self, key: Hashable, build: Callable[[], T]) -> T:

@@ -215,3 +215,13 @@ def test_the_head_trains_no_first_level_again(setting):
     stacked = [name for name in run.predictor.model_names() if "BAG_L2" in name]
     assert len(Spy.fits) >= 3 * len(stacked) and ("stack" in setting) == bool(Spy.fits)
     assert len(Spy.fits) <= 3 * run.search["families"][0]["candidates"] and not repeats(run.path)
+
+
+@pytest.mark.parametrize("bag", [0, 3])
+@pytest.mark.parametrize("time_column", ["null", "day"])
+def test_the_head_repeats_no_refit_of_a_run_with_a_holdout(bag, time_column):
+    table = toys.table(rows=600).assign(day=pd.date_range("2020", periods=600))
+    Spy.fits.clear()
+    split = f"split.time_column={time_column}", "split.out_of_fold=false"
+    run = fit(SPY, f"engine.num_bag_folds={bag}", *split, table=table)
+    assert run.record["best_model"].endswith("_FULL") and not Spy.fits
