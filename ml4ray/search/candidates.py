@@ -93,8 +93,7 @@ class Candidates:
     def wanted(self) -> Iterator[FitRequest]:
         plan = self._plan
         for fit in self.board.wanted():
-            # A refit with fewer rounds than were chosen for it would be worse than none.
-            siblings = 0 if fit.key.stage == "refit" else len(self.board.owner(fit.key).folds)
+            siblings = _siblings(self.board.owner(fit.key), fit.key.fold)
             keep = math.inf if fit.key.fold in plan.bag else 0
             refit = REFIT_COST * plan.refits
             yield replace(plan.sized(fit), keep=keep, siblings=siblings, refit_cost=refit)
@@ -159,6 +158,15 @@ class GivenPlan:
         for number, params in self.params.items():
             candidates.add(Trial(number, {}, params, stage=self.stage))
         return candidates
+
+
+def _siblings(trial: Trial, fold: int) -> int:
+    """Return how many fits share a candidate's time with that of this fold, itself included."""
+    if trial.stage == "refit":
+        return 0  # with fewer rounds than were chosen for it, a refit would be worse than none
+    # The defaults mostly lose their first fold, and then have no other.
+    alone = trial.stage == "baseline" and trial.prune and fold == trial.folds[0]
+    return 1 if alone else len(trial.folds)
 
 
 def _total(trial: Trial, figure: Any) -> Any:

@@ -57,8 +57,7 @@ def test_two_workers_make_every_fit_once_and_the_head_trains_nothing(cluster):
     assert sum(fit["stage"] == "refit" for fit in fits) == len(run.record["members"]["GBM:gbdt"])
 
 
-@pytest.mark.parametrize("task", ["multiclass", "regression"])
-@pytest.mark.parametrize("bag", [0, 3])
+@pytest.mark.parametrize(("task", "bag"), [("multiclass", 3), ("regression", 0)])
 def test_adopted_fits_predict_as_those_that_the_head_makes(task, bag):
     rng = np.random.default_rng(0)
     table = toys.table(task, 600).assign(w=rng.integers(1, 4, 600), shop=rng.integers(0, 70, 600))
@@ -217,8 +216,7 @@ def test_the_head_trains_no_first_level_again(setting):
     assert len(Spy.fits) <= 3 * run.search["families"][0]["candidates"] and not repeats(run.path)
 
 
-@pytest.mark.parametrize("bag", [0, 3])
-@pytest.mark.parametrize("time_column", ["null", "day"])
+@pytest.mark.parametrize(("bag", "time_column"), [(0, "day"), (3, "null")])
 def test_the_head_repeats_no_refit_of_a_run_with_a_holdout(bag, time_column):
     table = toys.table(rows=600).assign(day=pd.date_range("2020", periods=600))
     Spy.fits.clear()

@@ -112,6 +112,12 @@ def test_given_parameters_are_bagged_and_a_refit_gets_their_mean_rounds():
     assert (candidate.params, candidate.trained) == ({"depth": 2}, {"rounds": 20})
 
 
+def test_the_defaults_first_fold_shares_its_time_with_no_other():
+    fits = [fit for fit in plan(bag=3).build().wanted() if fit.key.stage != "trial"]
+    lone = [(fit.key.stage, fit.key.fold) for fit in fits if fit.siblings == 1]
+    assert lone == [("baseline", 3)] and {fit.siblings for fit in fits} == {1, 3}
+
+
 def test_a_fit_that_the_clock_shortened_still_ships_and_says_so():
     study = plan(bag=3, num_trials=2).build()
     drive(study, lambda fit: replace(toy_score(fit), status="short" if fit.keep else "ok"))
