@@ -101,7 +101,8 @@ def tuned(cluster, tmp_path_factory):
     from ml4ray import fit_pipeline
 
     events = []
-    config = toys.config("tuned_ensemble", "roster.models=[GBM, XGB, CAT]", "hpo.num_trials=12")
+    settings = "roster.models=[GBM, XGB, CAT]", "hpo.num_trials=12", "engine.num_bag_folds=3"
+    config = toys.config("tuned_ensemble", *settings)
     path = tmp_path_factory.mktemp("tuned") / "run"
     test = toys.table(seed=1)
     run = fit_pipeline(toys.table(rows=600), "y", config, path, test=test, on_event=events.append)

@@ -81,7 +81,7 @@ def demo(out: Out, address: Address = None, overwrite: Overwrite = False) -> Non
 
     cancer = load_breast_cancer(as_frame=True)
     data = cancer.data.assign(diagnosis=cancer.target_names[cancer.target])
-    config = _config("tuned_ensemble", None, 55, ["hpo.num_trials=16"])
+    config = _config("tuned_ensemble", None, 55, ["hpo.num_trials=16", "engine.num_bag_folds=3"])
     options: dict[str, Any] = {"address": address, "overwrite": overwrite}
     _watched(lambda **watch: fit_pipeline(data, "diagnosis", config, out, **options, **watch))
 

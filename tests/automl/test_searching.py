@@ -96,6 +96,7 @@ def test_one_cpu_of_an_embedded_ray_gives_the_same_trials_and_winners(tuned, tmp
     toys.ml4ray(
         *("fit", tmp_path / "t.parquet", "--label", "y", "--out", tmp_path / "run"),
         *("--set", "hpo.num_trials=12", "--set", "execution.max_cpus=1"),
+        *("--set", "engine.num_bag_folds=3"),
     )
     alone = load(tmp_path / "run")
     assert alone.winners == tuned.winners and alone.held_out == tuned.held_out

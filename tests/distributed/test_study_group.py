@@ -8,12 +8,13 @@ import time
 import pytest
 import ray
 from ray.util import state
-from toys import ToyEvaluator, drive, essence, plan, until
+from toys import ToyEvaluator, drive, essence, plan, toy_score, until
 
 from ml4ray import Cancelled, RunError
 from ml4ray.distributed import study_group
 from ml4ray.distributed.budget_actor import SearchLimits
 from ml4ray.distributed.study_group import StudyGroup
+from ml4ray.fits.records import FitResult
 from ml4ray.scheduling.allocator import donations
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -37,11 +38,11 @@ class Recorder:
         return False
 
 
-def search(plans, evaluator, recorder=None, **limits):
+def search(plans, evaluator, recorder=None, history=(), **limits):
     recorder = recorder or Recorder()
     with StudyGroup([each.name for each in plans], SearchLimits(**limits)) as recorder.search:
         recorder.search.put(evaluator)
-        return recorder.search.run(plans, [], recorder), recorder.results
+        return recorder.search.run(plans, history, recorder), recorder.results
 
 
 def assert_undisturbed(outcomes):
@@ -181,7 +182,10 @@ def test_a_lone_fit_is_lent_the_idle_core():
     lone = plan(
         num_trials=12, startup_trials=1, parallel_trials=1, rows=50_000, threaded=True, **PLAIN
     )
-    outcomes, results = search([lone], ToyEvaluator())
+    # Were the defaults still waiting for a worker to start, no trial would be alone.
+    (defaults,) = (fit for fit in lone.build().wanted() if fit.key.stage == "baseline")
+    history = [FitResult(defaults.study, defaults.key, defaults.draws, toy_score(defaults))]
+    outcomes, results = search([lone], ToyEvaluator(), history=history)
     trials = [result for result in results if result.key.stage == "trial"]
     assert lone.fits.threads(50_000) == 1 and trials[-1].threads == 2
     study = lone.build()
