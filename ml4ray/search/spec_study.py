@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # Of a study's trials, and again of its candidates. Past it, no more are kept.
 MAX_KEPT_BYTES = 2**29
 MAX_TRIAL_BYTES = 2**24  # a larger model is not sent on the mere chance that its trial wins
+REPORT_SECONDS = 0.015  # that the head takes to export and plot one trial
 _ORDER = {"portfolio": 0, "confirm": 0, "trial": 1, "baseline": 2}
 
 
@@ -68,7 +69,9 @@ class SpecStudy(ABC):
             self._advance()
 
     def wrap_up(self) -> WrapUp:
-        return self._candidates.wrap_up()
+        models = self._candidates.wrap_up()
+        reporting = REPORT_SECONDS * len(self.told)
+        return WrapUp(models.head_seconds + reporting, models.refit_core_seconds)
 
     def wind_down(self, *, hurry: bool = False) -> None:
         self._hurry |= hurry
