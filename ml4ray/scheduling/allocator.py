@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ml4ray.fits.records import FitRequest
 from ml4ray.search.study import WrapUp
 
+FIRST_MODEL_SECONDS = 2  # to stop the fits and make a model on the head, if no study has one
 REFIT_THREADS = 4  # about the most that still shorten one fit in proportion
 
 
@@ -97,7 +98,8 @@ class CoreAllocator:
         refits = [wrap_up.refit_core_seconds for wrap_up in wrap_ups]
         cores = max(1, min(self._cpus, self._max_cpus))
         refit = max(sum(refits) / cores, max(refits, default=0) / min(cores, REFIT_THREADS))
-        return refit + sum(wrap_up.head_seconds for wrap_up in wrap_ups)
+        first_model = FIRST_MODEL_SECONDS * all(wrap_up.empty for wrap_up in wrap_ups)
+        return refit + first_model + sum(wrap_up.head_seconds for wrap_up in wrap_ups)
 
     def _allocate(self) -> None:
         if self._clock() >= self._deadline:

@@ -71,7 +71,8 @@ class SpecStudy(ABC):
     def wrap_up(self) -> WrapUp:
         models = self._candidates.wrap_up()
         reporting = REPORT_SECONDS * len(self.told)
-        return WrapUp(models.head_seconds + reporting, models.refit_core_seconds)
+        empty = self._trials.finished and not models.head_seconds
+        return WrapUp(models.head_seconds + reporting, models.refit_core_seconds, empty)
 
     def wind_down(self, *, hurry: bool = False) -> None:
         self._hurry |= hurry

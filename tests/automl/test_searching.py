@@ -163,7 +163,7 @@ def test_a_fit_that_never_returns_does_not_hold_the_search_past_half_the_limit()
         if e.data.get("name") == "full_fits" and e.data["status"] == "started"
     )
     assert 11 < ended < 12 + 4 and run.search["families"][0]["stopped_by_budget"]
-    assert run.record["seconds"] < 1.05 * 24  # further candidates hang until the fits' deadline
+    assert run.record["seconds"] < 24
 
 
 def test_failed_trials_unsearched_specs_and_a_perfect_score_are_reported():
