@@ -31,7 +31,7 @@ def run(app: Callable[[], None]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _cancel)
     try:
-        app()
+        _call(app)
     except (InputError, RunError, Cancelled) as error:
         print(printable(f"ml4ray: {error}"), file=sys.stderr)
         sys.exit(128 + _received[0] if _received else 2 if isinstance(error, InputError) else 1)
@@ -43,6 +43,16 @@ def run(app: Callable[[], None]) -> None:
     finally:
         # Otherwise Python would end by walking all that the libraries define, for over a second.
         atexit.register(gc.freeze)
+
+
+def _call(app: Callable[[], None]) -> None:
+    try:
+        app()
+    except SystemError as error:
+        # An exception that a signal raises inside Ray's native code comes out wrapped in this.
+        if isinstance(error.__cause__, Cancelled):
+            raise error.__cause__ from None
+        raise
 
 
 def _cancel(number: int, frame: FrameType | None) -> None:

@@ -254,3 +254,19 @@ def test_an_installed_copy_runs_from_another_folder(route, cluster, cancer, tmp_
     assert run.held_out["value"] < 0.3
     if route == "git":
         assert [family["trials_screened"] for family in run.search["families"]] == [4, 4]
+
+
+def test_a_signal_that_lands_inside_ray_is_a_plain_cancel(cluster):
+    script = (
+        "import os, signal, sys, threading, time, ray\n"
+        "from ml4ray.cli.process import run\n"
+        "from ml4ray.distributed.session import ray_session\n"
+        "def wait():\n"
+        "    with ray_session(sys.argv[1]):\n"
+        "        slow = ray.remote(lambda: time.sleep(60)).remote()\n"
+        "        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGTERM]).start()\n"
+        "        ray.wait([slow], timeout=3)\n"
+        "run(wait)\n"
+    )
+    printed = toys.python("-c", script, cluster.address, status=128 + signal.SIGTERM)
+    assert printed == "ml4ray: Cancelled. The same command continues from here.\n"
