@@ -8,31 +8,53 @@ from ml4ray import _moved
 if TYPE_CHECKING:
     from ml4ray.config import Ml4Config
     from ml4ray.errors import Cancelled, InputError, RunError
+    from ml4ray.estimators.drop_in import (
+        GridSearchCV,
+        HalvingGridSearchCV,
+        HalvingRandomSearchCV,
+        OptunaSearchCV,
+        RandomizedSearchCV,
+    )
     from ml4ray.estimators.search_cv import SearchCV
-    from ml4ray.pipeline import fit_pipeline
+    from ml4ray.models.family import Family
+    from ml4ray.pipeline import fit_pipeline, refit
     from ml4ray.serving.run import Run, load
 
 __all__ = [
     "Cancelled",
+    "Family",
+    "GridSearchCV",
+    "HalvingGridSearchCV",
+    "HalvingRandomSearchCV",
     "InputError",
     "Ml4Config",
+    "OptunaSearchCV",
+    "RandomizedSearchCV",
     "Run",
     "RunError",
     "SearchCV",
     "fit_pipeline",
     "load",
+    "refit",
 ]
 
 # Imported on first use: `ml4ray --help` and every Ray actor import this package.
 _HOMES = {
     "Cancelled": "errors",
+    "Family": "models.family",
+    "GridSearchCV": "estimators.drop_in",
+    "HalvingGridSearchCV": "estimators.drop_in",
+    "HalvingRandomSearchCV": "estimators.drop_in",
     "InputError": "errors",
     "Ml4Config": "config",
+    "OptunaSearchCV": "estimators.drop_in",
+    "RandomizedSearchCV": "estimators.drop_in",
     "Run": "serving.run",
     "RunError": "errors",
     "SearchCV": "estimators.search_cv",
     "fit_pipeline": "pipeline",
     "load": "serving.run",
+    "refit": "pipeline",
 }
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ml4ray.automl.problem import Sources
 from ml4ray.automl.running import run_roster
 from ml4ray.config import Ml4Config
 from ml4ray.config.presets import is_recipe, with_settings
@@ -24,6 +25,7 @@ def fit_pipeline(
     path: Location | None = None,
     *,
     test: Any = None,
+    validation: Any = None,
     address: str | None = None,
     overwrite: bool = False,
     on_event: Observer | None = None,
@@ -41,6 +43,7 @@ def fit_pipeline(
         path: The run folder, which a repeated call continues. Without one, the run's files are
             removed with the returned object.
         test: Labelled rows that score the shipped model, and select nothing.
+        validation: Labelled rows that score the trials and stop the fits, in place of folds.
         address: A Ray cluster. The default is the connected Ray, the job's, or an embedded one.
         overwrite: Whether to replace another run in `path`.
         on_event: Called with each `Event`.
@@ -61,8 +64,10 @@ def fit_pipeline(
     """
     options = RunOptions(address, overwrite, on_event, cancel, started or time.time())
     if isinstance(config, Mapping) and is_recipe(config):
-        if test is not None:
-            raise InputError("A recipe's test rows come from its TrainTestSplitter step.")
+        if test is not None or validation is not None:
+            raise InputError(
+                "A recipe's test and validation rows come from its TrainTestSplitter step."
+            )
         from ml4ray.recipes.running import run_recipe
 
         with quiet():
@@ -71,7 +76,8 @@ def fit_pipeline(
         config = Ml4Config.from_dict(config or {})
     with quiet():
         config = config.model_copy(deep=True)
-        return run_roster(data, label, config, path, test, winners, members, options)
+        sources = Sources(data, test, validation)
+        return run_roster(sources, label, config, path, winners, members, options)
 
 
 def refit(

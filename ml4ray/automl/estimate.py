@@ -82,10 +82,12 @@ class RunEstimate:
         ]
 
 
-def estimate(data: Any, label: str | None, config: Ml4Config | None = None) -> RunEstimate:
+def estimate(
+    data: Any, label: str | None, config: Ml4Config | None = None, validation: Any = None
+) -> RunEstimate:
     """Check a request as `fit_pipeline` would, and time one small fit of each spec."""
     with quiet():
-        problem = Problem.of(data, label, config or Ml4Config())
+        problem = Problem.of(data, label, config or Ml4Config(), validation=validation)
         per_row = _probe(problem)
     folds = problem.folds
     full = {name: seconds * len(folds.bag[-1].train) for name, seconds in per_row.items()}

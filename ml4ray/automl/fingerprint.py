@@ -51,6 +51,8 @@ def fingerprint_of(problem: Problem) -> Fingerprint:
         "roster.monotone_constraints": config.roster.monotone_constraints,
         "hpo.provider": config.hpo.provider,
     }
+    if dataset.target.quantiles:
+        fixed["quantiles"] = list(dataset.target.quantiles)
     if not problem.searched:
         return Fingerprint(fixed, {}, libraries=frozenset())
     # These follow from final-fit settings, which matter to a search only when they change them.
@@ -73,6 +75,7 @@ def fingerprint_of(problem: Problem) -> Fingerprint:
 def digests_of(problem: Problem, fingerprint: Fingerprint, given: Any) -> dict[str, str]:
     """Return the digests that run.json keeps. With an equal `request`, nothing is left to do."""
     settings = problem.config.to_dict()
+    del settings["decision"]  # another rule needs no other model
     for key in _RESOURCE_KEYS:
         del settings["execution"][key]
     test = problem.test and digest_arrays(problem.test.X, problem.test.y, problem.test.weights)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -34,6 +34,14 @@ BAG_ROWS = 5000
 TIMED_ROWS = 1000  # that the shipped model predicts, to measure its speed
 
 
+class Sources(NamedTuple):
+    """The user's tables, or their locations."""
+
+    data: Any
+    test: Any = None
+    validation: Any = None
+
+
 @dataclass(frozen=True)
 class Problem:
     """What a roster run is asked to do, with its table read and split."""
@@ -44,24 +52,32 @@ class Problem:
     folds: FoldPlan
     metric: Metric
     test: Rows | None
-    sources: tuple[Any, Any]  # of the data and the test rows
+    sources: Sources
 
     @classmethod
-    def of(cls, data: Any, label: str | None, config: Ml4Config, test: Any = None) -> Problem:
+    def of(
+        cls,
+        data: Any,
+        label: str | None,
+        config: Ml4Config,
+        test: Any = None,
+        validation: Any = None,
+    ) -> Problem:
         """Read and check a request. Raises InputError for all that can be refused early."""
         if label is None:
             raise InputError("Name the column to predict, with --label.")
         specs = roster(config)
         check_settings(config, specs)
-        dataset = load_dataset(data, label, config)
+        dataset = load_dataset(data, label, config, validation)
         folds = FoldPlan.of(dataset, config)
         rows, task = dataset.rows, dataset.target.task
-        check_task(config, specs, task)
+        check_task(config, specs, dataset.target.problem_type)
         metric = resolve_metric(config, task, rows.y, weighted=rows.weights is not None)
         weights = config.engine.sample_weight
-        labelled = dataset.target, dataset.schema, config.data, weights
+        labelled = dataset.target, dataset.schema, config.data, weights, config.decision.columns
         test_rows = None if test is None else load_test(test, *labelled)
-        problem = cls(config, specs, dataset, folds, metric, test_rows, (data, test))
+        sources = Sources(data, test, validation)
+        problem = cls(config, specs, dataset, folds, metric, test_rows, sources)
         for space in problem.spaces.values():
             check_spec(space.spec, task)
             space.check()

@@ -61,7 +61,8 @@ def _record(
     dataset, folds, metric = problem.dataset, problem.folds, problem.metric
     predictor, evaluation = fitted.predictor, fitted.evaluation
     details = {
-        "test_source": location_of(problem.sources[1]),
+        "test_source": location_of(problem.sources.test),
+        "validation_source": location_of(problem.sources.validation),
         "higher_is_better": metric.sign > 0,
         "custom_metric": metric.optimum is None,
         "held_out": evaluation.summary(),
@@ -81,5 +82,5 @@ def _record(
     }
     schema = dataset.schema.only(PredictorInternals(predictor).features.features_in)
     board = diagnostics.leaderboard(predictor, evaluation)
-    common = problem.sources[0], dataset.target, schema, metric.name, evaluation.threshold
+    common = problem.sources.data, dataset.target, schema, metric.name, evaluation.threshold
     return RunRecord("roster", *common, details, problem.config.to_dict(), board)

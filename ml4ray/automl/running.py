@@ -13,7 +13,7 @@ from ml4ray.automl.cluster import Cluster
 from ml4ray.automl.fingerprint import digests_of, fingerprint_of
 from ml4ray.automl.members import plan_ensemble
 from ml4ray.automl.preparing import announce, generate_features
-from ml4ray.automl.problem import Problem
+from ml4ray.automl.problem import Problem, Sources
 from ml4ray.automl.searching import Given, Search
 from ml4ray.config import Ml4Config
 from ml4ray.data.locations import Location
@@ -29,18 +29,17 @@ _FILES = (*COMMON_FILES, "ensemble_composition.json", "report.html", "predictor/
 
 
 def run_roster(
-    data: Any,
+    sources: Sources,
     label: str | None,
     config: Ml4Config,
     path: Location | None,
-    test: Any,
     winners: Mapping[str, dict[str, Any]] | None,
     members: Given | None,
     options: RunOptions,
 ) -> Run:
     """Do what `fit_pipeline` describes."""
-    store = open_for_writing(path, reads=[data, test], writes=_FILES)
-    problem = Problem.of(data, label, config, test)
+    store = open_for_writing(path, reads=sources, writes=_FILES)
+    problem = Problem.of(sources.data, label, config, sources.test, sources.validation)
     fingerprint = fingerprint_of(problem)
     digests = digests_of(problem, fingerprint, [winners, members])
     with open_journal(store, fingerprint, options) as journal, Scratch() as bundle:

@@ -44,6 +44,9 @@ Settings = Annotated[
 Test = Annotated[
     str | None, Option(metavar="DATA", help="Labelled rows that score the shipped model.")
 ]
+Validation = Annotated[
+    str | None, Option(metavar="DATA", help="Labelled rows to validate on, in place of folds.")
+]
 Address = Annotated[
     str | None,
     Option(metavar="ADDR", help="A Ray cluster. Default: the job's, or an embedded one."),
@@ -60,6 +63,7 @@ def fit(
     config: ConfigFile = None,
     time_limit: TimeLimit = None,
     test: Test = None,
+    validation: Validation = None,
     settings: Settings = None,
     address: Address = None,
     overwrite: Overwrite = False,
@@ -68,7 +72,8 @@ def fit(
     resolved = _config(preset, config, time_limit, settings)
     from ml4ray import fit_pipeline
 
-    options: dict[str, Any] = {"test": test, "address": address, "overwrite": overwrite}
+    options: dict[str, Any] = {"test": test, "validation": validation}
+    options |= {"address": address, "overwrite": overwrite}
     _watched(lambda **watch: fit_pipeline(data, label, resolved, out, **options, **watch))
 
 
@@ -93,6 +98,7 @@ def plan(
     preset: Preset = None,
     config: ConfigFile = None,
     time_limit: TimeLimit = None,
+    validation: Validation = None,
     settings: Settings = None,
 ) -> None:
     """Show what a fit would do and roughly cost, without starting Ray."""
@@ -104,7 +110,7 @@ def plan(
     else:
         from ml4ray.automl.estimate import estimate
 
-        _say(estimate(data, label, resolved).lines())
+        _say(estimate(data, label, resolved, validation).lines())
 
 
 @app.command()
@@ -142,13 +148,15 @@ def refit(
     data: Data,
     out: Out,
     test: Test = None,
+    validation: Validation = None,
     settings: Settings = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Fit a run's winners on new data, with no search."""
     from ml4ray import load, pipeline
 
-    options: dict[str, Any] = {"settings": settings, "test": test, "overwrite": overwrite}
+    options: dict[str, Any] = {"test": test, "validation": validation}
+    options |= {"settings": settings, "overwrite": overwrite}
     _watched(lambda **watch: pipeline.refit(load(run, lazy=True), data, out, **options, **watch))
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from ml4ray.config.schema import Ml4Config, Task
+from ml4ray.config.schema import Ml4Config, ProblemType
 from ml4ray.config.specs import Spec
+from ml4ray.config.split_rules import check_split
 from ml4ray.errors import InputError, listed
 
 BALANCE_WEIGHT = "balance_weight"
@@ -13,11 +14,7 @@ BALANCE_WEIGHT = "balance_weight"
 def check_settings(config: Ml4Config, specs: Sequence[Spec]) -> None:
     """Refuse what can be refused before the data is read."""
     engine = config.engine
-    if config.split.group_column and config.split.time_column:
-        raise InputError(
-            "split.group_column and split.time_column cannot both be set: a group that spans "
-            "a cut in time would be on both sides of it. Set the one that matters more."
-        )
+    check_split(config.split)
     if engine.num_bag_folds == 1:
         raise InputError("engine.num_bag_folds must be 0 (no bagging) or at least 2; got 1.")
     if engine.num_stack_levels and not engine.num_bag_folds:
@@ -71,7 +68,7 @@ def _check_cuda(config: Ml4Config, specs: Sequence[Spec]) -> None:
         raise InputError("execution.device=cuda, but PyTorch finds no GPU on this machine.")
 
 
-def check_task(config: Ml4Config, specs: Sequence[Spec], task: Task) -> None:
+def check_task(config: Ml4Config, specs: Sequence[Spec], task: ProblemType) -> None:
     """Refuse what does not suit the problem type."""
     for spec in specs:
         if task not in spec.tasks:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from ml4ray.config import presets
 from ml4ray.config.section import Section
 
 Task = Literal["binary", "multiclass", "regression"]
+ProblemType = Literal["binary", "multiclass", "regression", "quantile"]
+MAX_QUANTILES = 99
 
 
 def _as_names(value: Any) -> Any:
@@ -16,7 +18,14 @@ def _as_names(value: Any) -> Any:
     return [str(name) for name in (value if isinstance(value, list | tuple) else [value])]
 
 
+def _as_levels(levels: list[float]) -> list[float]:
+    if not 0 < len(set(levels)) <= MAX_QUANTILES or not all(0 < level < 1 for level in levels):
+        raise ValueError(f"give 1 to {MAX_QUANTILES} levels between 0 and 1, such as [0.1, 0.9]")
+    return sorted(set(levels))
+
+
 Names = Annotated[list[str], BeforeValidator(_as_names)]
+Levels = Annotated[list[float], AfterValidator(_as_levels)]
 
 
 def key(default: Any, description: str, **bounds: Any) -> Any:
@@ -111,6 +120,11 @@ class Deployment(Section):
 class Split(Section):
     group_column: str | None = key(None, "Keep each group on one side of every split.")
     time_column: str | None = key(None, "Always validate on rows later than the training rows.")
+    gap: int | str | None = key(
+        None,
+        "Leave this much out before validation rows: a duration such as 7d, or a count of times.",
+    )
+    fold_column: str | None = key(None, "A column that says which fold validates on each row.")
     time_features: Literal["backtest", "keep", "drop"] = key(
         "backtest", "What becomes of the features that only stand for the time column."
     )
@@ -123,6 +137,37 @@ class Split(Section):
     holdout_fraction: float | None = key(
         None, "Share of rows held out. null: 500 rows, within 10% to 20%.", gt=0, le=0.5
     )
+
+
+class Decision(Section):
+    costs: dict[Any, Any] | list[list[Any]] | None = key(
+        None, "Choose the class that costs least. Each cost is a number or a column of amounts."
+    )
+    metric: str | None = key(None, "Choose classes so as to do best on this metric, such as f1.")
+    min_precision: float | None = key(
+        None, "Find the most positives at this precision.", gt=0, le=1
+    )
+    min_recall: float | None = key(
+        None, "Find this share of the positives, as precisely as possible.", gt=0, le=1
+    )
+    flag_share: float | None = key(None, "Flag this share of rows, the likeliest.", gt=0, lt=1)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The keys that are set. A run takes one at most."""
+        return self.model_dump(exclude_none=True)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of amounts that the costs name."""
+
+        def names(costs: Any) -> list[str]:
+            if isinstance(costs, dict | list):
+                entries = costs.values() if isinstance(costs, dict) else costs
+                return [name for entry in entries for name in names(entry)]
+            return [costs] if isinstance(costs, str) else []
+
+        return list(dict.fromkeys(names(self.costs)))
 
 
 class Data(Section):
@@ -147,7 +192,10 @@ class Ml4Config(Section):
     >>> config.hpo.num_trials = 20
     """
 
-    problem_type: Task | None = key(None, "null: inferred from the label.")
+    problem_type: ProblemType | None = key(None, "null: inferred from the label.")
+    quantiles: Levels | None = key(
+        None, "The levels that a quantile problem predicts. null: 0.1, 0.5 and 0.9."
+    )
     eval_metric: str | Callable[..., float] | None = key(
         None, "A metric's name, or module:function. null: log_loss or root_mean_squared_error."
     )
@@ -163,7 +211,19 @@ class Ml4Config(Section):
     execution: Execution = Field(default_factory=Execution)
     deployment: Deployment = Field(default_factory=Deployment)
     split: Split = Field(default_factory=Split)
+    decision: Decision = Field(default_factory=Decision)
     data: Data = Field(default_factory=Data)
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The quantiles to predict. Other problems have none."""
+        usual = (0.1, 0.5, 0.9) if self.problem_type == "quantile" else ()
+        return tuple(self.quantiles or usual)
+
+    @property
+    def task(self) -> Task | None:
+        """The kind of label, if the settings name it. Quantiles are those of a regression's."""
+        return "regression" if self.levels or self.problem_type == "quantile" else self.problem_type
 
     @classmethod
     def preset(cls, name: str) -> Self:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
-from ml4ray.config.schema import Ml4Config, Task
+from ml4ray.config.schema import Ml4Config, ProblemType
 from ml4ray.config.section import Section, merged, parse_yaml
 from ml4ray.errors import unknown
 
@@ -82,7 +82,7 @@ class Spec(Section):
     model: str  # module:class
     requires: str | None = None  # a module that must be importable
     extra: str | None = None  # the extra of ml4ray that brings it; such a spec is not searched
-    tasks: list[Task] = ["binary", "multiclass", "regression"]
+    tasks: list[ProblemType] = ["binary", "multiclass", "regression"]
     monotone: bool = False  # whether it honours roster.monotone_constraints
     weights: bool = True  # whether it takes row weights
     cuda: bool = False  # whether its final fit can use a GPU

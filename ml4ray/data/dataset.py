@@ -1,8 +1,8 @@
 """From a user's table to checked, typed rows."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from ml4ray.config import Ml4Config
 from ml4ray.config.rules import BALANCE_WEIGHT
 from ml4ray.config.schema import Data
+from ml4ray.data.amounts import read_amounts
 from ml4ray.data.cells import Distinct, is_text
 from ml4ray.data.columns import Column, Reader, Schema, as_frame
 from ml4ray.data.headers import UNNAMED
@@ -29,6 +30,7 @@ class Rows:
     X: pd.DataFrame
     y: np.ndarray
     weights: np.ndarray | None
+    amounts: Mapping[str, np.ndarray] = field(default_factory=dict)  # that `decision.costs` names
 
     def __len__(self) -> int:
         return len(self.y)
@@ -37,7 +39,10 @@ class Rows:
         """Select rows by position. Consecutive ones are a view, not a copy."""
         consecutive = len(rows) and (np.diff(rows) == 1).all()
         at = slice(rows[0], rows[-1] + 1) if consecutive else rows
-        return Rows(self.X.iloc[at], self.y[at], None if self.weights is None else self.weights[at])
+        weights = None if self.weights is None else self.weights[at]
+        return Rows(
+            self.X.iloc[at], self.y[at], weights, {k: v[at] for k, v in self.amounts.items()}
+        )
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class Dataset:
     warnings: list[str]
 
 
-def load_dataset(source: Any, label: str, config: Ml4Config) -> Dataset:
+def load_dataset(source: Any, label: str, config: Ml4Config, validation: Any = None) -> Dataset:
     """Read, check and type a training table."""
     label = str(label).strip()
     roles, named = _named_columns(label, config)
@@ -100,16 +105,25 @@ def load_dataset(source: Any, label: str, config: Ml4Config) -> Dataset:
         plain, series = Reader(Data(day_first=config.data.day_first), reader.decimal), table[name]
         typed = plain.infer(name, series.astype(object) if series.dtype == "category" else series)
         times = split_keys(*typed, "split.time_column")
-    rows = Rows(X, y, _weights(table, config.engine.sample_weight, reader))
+    amounts = read_amounts(table, config.decision.columns, reader)
+    rows = Rows(X, y, _weights(table, config.engine.sample_weight, reader), amounts)
     return Dataset(rows, target, schema, groups, times, notes, warnings)
 
 
 def load_test(
-    source: Any, target: Target, schema: Schema, options: Data, weight_column: str | None
+    source: Any,
+    target: Target,
+    schema: Schema,
+    options: Data,
+    weight_column: str | None,
+    amounts: Sequence[str] = (),
 ) -> Rows:
     """Read labelled rows that only score the shipped model. Their weights are optional."""
     optional = [*schema.names, *filter(None, [weight_column])]
-    opened = open_labelled(source, options, target.name, optional=optional, decimal=schema.decimal)
+    needed = {"decision.costs": amounts}
+    opened = open_labelled(
+        source, options, target.name, needed=needed, optional=optional, decimal=schema.decimal
+    )
     table, reader = opened.table, opened.reader
     labels = target.read(table[target.name], reader)
     table, labels = table[labels.notna().to_numpy()], labels.dropna()
@@ -119,7 +133,7 @@ def load_test(
     if target.classes and (y < 0).any():
         raise InputError(f"The test table has new classes: {listed(labels[y < 0].unique())}.")
     weights = _weights(table, weight_column, reader) if weight_column in table.columns else None
-    return Rows(schema.apply(table, options), y, weights)
+    return Rows(schema.apply(table, options), y, weights, read_amounts(table, amounts, reader))
 
 
 def _named_columns(
@@ -135,6 +149,7 @@ def _named_columns(
     features: dict[str, Sequence[str | None]] = {
         "split.time_column": [config.split.time_column],
         "data.categorical": config.data.categorical,
+        "decision.costs": config.decision.columns,
         "roster.monotone_constraints": list(config.roster.monotone_constraints),
     }
     for key, names in (named | features).items():
@@ -159,7 +174,7 @@ def _describe(target: Target, *, inferred: bool) -> str:
     if target.task == "binary":
         detail = f", with {target.classes[1]!r} as the positive class"
     how = " (inferred; problem_type overrides it)" if inferred else ""
-    return f"The problem is {target.task}{detail}{how}."
+    return f"The problem is {target.problem_type}{detail}{how}."
 
 
 def _type_features(

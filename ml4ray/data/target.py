@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ml4ray.config.schema import Ml4Config, Task
+from ml4ray.config.schema import Ml4Config, ProblemType, Task
 from ml4ray.data import spellings
 from ml4ray.data.cells import Distinct, unwrapped
 from ml4ray.data.columns import Reader
@@ -37,6 +37,11 @@ class Target:
     name: str
     task: Task
     classes: tuple[Any, ...] = ()
+    quantiles: tuple[float, ...] = ()  # of a regression that predicts those, and not one number
+
+    @property
+    def problem_type(self) -> ProblemType:
+        return "quantile" if self.quantiles else self.task
 
     def read(self, series: pd.Series, reader: Reader) -> pd.Series:
         """Return the labels of a table that is not the training table, with NaN for none."""
@@ -71,8 +76,8 @@ class Target:
 
 def implied_task(config: Ml4Config) -> Task | None:
     """Return what the settings call for. "multiclass" stands for any classification."""
-    if config.problem_type:
-        return config.problem_type
+    if config.task:
+        return config.task
     if config.positive_class is not None or config.metric_input == "probabilities":
         return "multiclass"
     metric = config.eval_metric
@@ -90,7 +95,7 @@ def implied_task(config: Ml4Config) -> Task | None:
 def training_labels(series: pd.Series, name: str, reader: Reader, config: Ml4Config) -> pd.Series:
     """Read the labels as the settings call for, as far as they allow it."""
     task = implied_task(config)
-    if task == "regression" and not config.problem_type:
+    if task == "regression" and not config.task:
         with suppress(InputError):
             return read_labels(series, name, reader, task)
         task = None
@@ -109,11 +114,11 @@ def infer_target(labels: pd.Series, name: str, config: Ml4Config) -> Target:
     distinct = labels.nunique()
     if distinct < 2:
         raise InputError(f"The label {name!r} is {sorted_classes(labels)[0]!r} in every row.")
-    task = config.problem_type or _task(labels, distinct, implied_task(config))
+    task = config.task or _task(labels, distinct, implied_task(config))
     if task != "binary" and config.positive_class is not None:
         raise InputError(f"positive_class is for a binary label, and {name!r} is {task}.")
     if task == "regression":
-        return Target(name, task)
+        return Target(name, task, quantiles=config.levels)
     if task == "binary" and distinct > 2:
         raise InputError(f"problem_type is {task}, but {name!r} has {distinct:,} classes.")
     if distinct > most_classes(len(labels)):

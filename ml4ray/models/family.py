@@ -95,7 +95,7 @@ class Family(AbstractModel):
         for name in ("sample_weight", "sample_weight_val"):
             if kwargs.get(name) is not None:
                 kwargs[name] = kwargs[name] / (kwargs[name].mean() or 1)
-        if self.problem_type == "regression" or kwargs.get("y") is None:
+        if self.problem_type in ("regression", "quantile") or kwargs.get("y") is None:
             return kwargs
         X, y, weights = kwargs["X"], kwargs["y"], kwargs.get("sample_weight")
         if self.balanced:

@@ -2,15 +2,11 @@
 
 import hashlib
 import inspect
-import os
 import re
-import sys
-import sysconfig
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from typing import Any, get_args
 
 import cloudpickle
@@ -21,6 +17,7 @@ from sklearn import metrics
 from ml4ray.config import Ml4Config
 from ml4ray.config.schema import Task
 from ml4ray.errors import InputError, unknown
+from ml4ray.host.own_code import imported, pickled_by_value
 from ml4ray.internals.autogluon import function_of, with_function
 
 _ALIASES = {
@@ -168,16 +165,7 @@ class Portable:
         self.source = None  # for the run's fingerprint: pickles differ from process to process
         with suppress(OSError, TypeError):
             self.source = hashlib.sha256(inspect.getsource(function).encode()).hexdigest()[:16]
-        module = inspect.getmodule(function)
-        installed = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
-        own = module and not (getattr(module, "__file__", None) or "").startswith(installed)
-        if own:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            self.pickled = cloudpickle.dumps(function)
-        finally:
-            if own:
-                cloudpickle.unregister_pickle_by_value(module)
+        self.pickled = pickled_by_value(function)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"pickled": self.pickled, "source": self.source}
@@ -197,16 +185,6 @@ class Portable:
         if self._requires_weights:
             kwargs.setdefault("sample_weight", np.ones(len(y)))
         return self._function(y, output, **kwargs)
-
-
-def _imported(path: str) -> Any:
-    module, _, name = path.rpartition(":" if ":" in path else ".")
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        return getattr(import_module(module), name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Cannot import the metric {path!r}: {error}.") from None
 
 
 def _custom(function: Any, config: Ml4Config, task: Task, y: np.ndarray) -> Scorer:
@@ -249,7 +227,7 @@ def resolve_metric(config: Ml4Config, task: Task, y: np.ndarray, *, weighted: bo
         scorer = _named(wanted, task)
         metric = Metric(scorer, scorer.optimum)
     else:
-        function = _imported(wanted) if isinstance(wanted, str) else wanted
+        function = imported(wanted, "metric") if isinstance(wanted, str) else wanted
         metric = Metric(_custom(function, config, task, y), None)
     if task == "regression":
         metric = replace(metric, floor=_floor(metric, y))
