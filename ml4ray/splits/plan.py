@@ -52,6 +52,13 @@ class FoldPlan:
     def bagged(self) -> bool:
         return len(self.bag) > 1
 
+    @property
+    def held_out_kind(self) -> str:
+        """The rows on which a run's score is quoted. Those that chose its models flatter it."""
+        if len(self.holdout):
+            return "holdout"
+        return "out-of-fold, optimistic" if self.bagged else "validation, optimistic"
+
     def numbered(self) -> tuple[list[Fold], list[int]]:
         """Return every distinct fold, the search's first, and the numbers of the bag's."""
         folds, numbers = list(self.search), []
