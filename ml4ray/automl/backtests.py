@@ -22,7 +22,7 @@ from ml4ray.features.units import Units
 from ml4ray.models.glm import Glm
 from ml4ray.scoring.objective import Objective
 from ml4ray.scoring.scored import Scored
-from ml4ray.splits.policy import Fold
+from ml4ray.splits.plan import FoldPlan
 
 MAX_ROWS = 16_000
 MAX_CELLS = 500_000  # times the classes, where there are more than two
@@ -47,7 +47,7 @@ _BOOSTER = {
 
 def choose_time_features(
     dataset: Dataset,
-    tuning: np.ndarray,
+    plan: FoldPlan,
     features: TableFeatures,
     objective: Objective,
     split: Split,
@@ -55,7 +55,7 @@ def choose_time_features(
     linear: bool,
 ) -> TimeChoice:
     """Apply `split.time_features`. A `linear` roster, which extends a trend, is tested as such."""
-    backtests = _Backtests(dataset, tuning, features, objective, str(split.time_column), linear)
+    backtests = _Backtests(dataset, plan, features, objective, str(split.time_column), linear)
     rules = {"backtest": backtests.best, "drop": backtests.dropped, "keep": lambda _: frozenset()}
     hidden, in_refit = map(rules[split.time_features], (backtests.tuning_rows, len(backtests.rows)))
     return TimeChoice(sorted(hidden), sorted(in_refit), backtests.values(hidden))
@@ -67,7 +67,7 @@ class _Backtests:
     def __init__(
         self,
         dataset: Dataset,
-        tuning_rows: np.ndarray,
+        plan: FoldPlan,
         features: TableFeatures,
         objective: Objective,
         time_column: str,
@@ -75,23 +75,29 @@ class _Backtests:
     ) -> None:
         self._target, self._objective, self._linear = dataset.target, objective, linear
         self._time_column, self._units = time_column, Units(features=features.units)
-        times = dataset.times
+        times = plan.policy.times
         assert times is not None
         trees = len(self._target.classes) if self._target.task == "multiclass" else 1
         count = min(MAX_ROWS, max(1000, MAX_CELLS // (len(features.features_out) * trees)))
-        sample = np.sort(np.random.default_rng(0).permutation(len(times))[:count])
+        # Earlier rows of the holdout's groups must have no say, so they are not sampled at all.
+        latest = times[plan.tuning].max()
+        allowed = times > latest
+        allowed[plan.tuning] = True
+        sample = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(allowed))[:count])
         sample = sample[np.argsort(times[sample], kind="stable")]
         rows, self._times = dataset.rows.take(sample), times[sample]
         self.rows = replace(rows, X=features.transform(rows.X))
-        self.tuning_rows = tuning = int((self._times <= times[tuning_rows].max()).sum())
+        self.tuning_rows = tuning = int((self._times <= latest).sum())
 
         origins = [*np.linspace(tuning / 2, tuning, TUNING_ORIGINS + 1), (tuning + len(sample)) / 2]
         starts = [int(origin) for origin in origins if origin < len(sample)]
-        horizon, everything = math.ceil(HORIZON * len(sample)), np.arange(len(sample))
+        firsts = np.unique(np.searchsorted(self._times, self._times[starts]))
+        # Without the classes, the holdout's labels cannot sway which groups are set aside.
+        policy = replace(plan.policy, classes=None)
         self._folds = [
-            Fold(everything[:start], everything[start : start + horizon])
-            for start in np.unique(np.searchsorted(self._times, self._times[starts]))
-            if start and np.ptp(rows.y[:start])
+            fold
+            for fold in policy.periods(sample, firsts, math.ceil(HORIZON * len(sample)))
+            if policy.usable(fold) and np.ptp(rows.y[fold.train])
         ]
         self._outputs, self._groups = cache(self._predict), cache(self._group)
 

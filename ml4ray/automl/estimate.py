@@ -20,6 +20,7 @@ from ml4ray.models.stopping import halting_after
 from ml4ray.report.text import duration, table
 from ml4ray.search.candidates import REFIT_COST, SCREENS_PER_FULL_FIT
 from ml4ray.search.roster_plan import RosterPlan
+from ml4ray.splits.drawing import LEGEND, fold_table
 from ml4ray.splits.policy import Fold
 
 PROBE_ROWS = 3000
@@ -50,18 +51,16 @@ class RunEstimate:
     def lines(self) -> list[str]:
         """Return the text: the columns, the splits, the search, the final fit and any warnings."""
         problem, plan, engine = self.problem, self.problem.folds, self.problem.config.engine
-        bag = len(plan.bag) if plan.bagged else "no"
         X, schema, cores = problem.dataset.rows.X, problem.dataset.schema, problem.head_cores
         columns = [(c.name, c.kind, f"{X[c.name].isna().mean():.0%}") for c in schema.columns]
-        folds = ", ".join(f"{len(train):,}/{len(val):,}" for train, val in plan.search)
         final = min(self.final_core_seconds / cores, engine.time_limit or math.inf)
         return [
             f"{len(X):,} rows, scored by {problem.metric.name}.",
             *problem.notes(),
             *("", *table([("Column", "Type", "Missing"), *columns]), ""),
-            f"Splits are {plan.policy.name}: {len(plan.holdout):,} rows held out; "
-            f"training/validation rows {folds}; {bag} bag folds.",
-            *(self._search_lines() if self.studies else ()),
+            f"Splits are {plan.policy.name}. {LEGEND}",
+            *("", *table(fold_table(plan, problem.dataset, searched=bool(self.studies)))),
+            *(self._search_lines() if self.studies else [""]),
             f"The final fit takes roughly {duration(final + 1)} on this machine's {cores} cores, "
             f"and {1 + X.size * BYTES_PER_CELL / 1e9:.1f} GB. "
             "Times may be out by a factor of three.",

@@ -58,7 +58,7 @@ def generate_features(problem: Problem) -> Generated:
     choice = TimeChoice()
     if plan.temporal:
         choice = choose_time_features(
-            dataset, plan.tuning, features, objective, problem.config.split, linear=linear
+            dataset, plan, features, objective, problem.config.split, linear=linear
         )
     return Generated(features, choice, rows)
 
@@ -79,7 +79,7 @@ def fold_fitter(problem: Problem, generated: Generated) -> FoldFitter:
 def refitter(problem: Problem, generated: Generated) -> FoldFitter:
     """Lay all rows out as one fold with nothing to validate on, in the order of a refit's."""
     plan = problem.folds
-    order = np.concatenate([*([plan.tuning] if plan.bagged else plan.bag[0]), plan.holdout])
+    order = np.concatenate([plan.fitted, plan.added_in_refit])
     rows, hidden = _transformed(problem, generated, order), generated.time_choice.hidden_in_refit
     fold = Fold(np.arange(len(order)), order[:0])
     return _fitter(problem, generated, rows, hidden, [fold], [0], rows.take(fold.val))

@@ -11,11 +11,21 @@ import pandas as pd
 from ml4ray.config import Ml4Config
 from ml4ray.config.rules import BALANCE_WEIGHT
 from ml4ray.config.schema import Data
+from ml4ray.config.split_rules import check_beside_validation
 from ml4ray.data.amounts import read_amounts
 from ml4ray.data.cells import Distinct, is_text
 from ml4ray.data.columns import Column, Reader, Schema, as_frame
 from ml4ray.data.headers import UNNAMED
-from ml4ray.data.labelled import complete, open_labelled, schema_of, split_keys, type_features
+from ml4ray.data.labelled import (
+    Labelled,
+    complete,
+    open_labelled,
+    schema_of,
+    stacked,
+    type_features,
+)
+from ml4ray.data.reading import check_size
+from ml4ray.data.split_columns import SplitColumns, TypedKeys, read_folds, validation_fold
 from ml4ray.data.target import Target, infer_target, look_alike, training_labels
 from ml4ray.errors import InputError, listed
 
@@ -44,22 +54,33 @@ class Rows:
             self.X.iloc[at], self.y[at], weights, {k: v[at] for k, v in self.amounts.items()}
         )
 
+    def followed_by(self, other: Rows) -> Rows:
+        """Return these rows and then another table's, which has the same columns."""
+        X = {name: stacked(column, other.X[name]) for name, column in self.X.items()}
+        y = np.append(self.y, other.y)
+        weights = None
+        if self.weights is not None and other.weights is not None:
+            weights = np.append(self.weights, other.weights)
+        amounts = {name: np.append(own, other.amounts[name]) for name, own in self.amounts.items()}
+        return Rows(as_frame(X, len(y)), y, weights, amounts)
+
 
 @dataclass(frozen=True)
 class Dataset:
-    """A training table, checked and typed."""
+    """A training table, checked and typed. The rows of a validation table follow its own."""
 
     rows: Rows
     target: Target
     schema: Schema
-    groups: np.ndarray | None  # a group number per row
-    times: np.ndarray | None  # the rank of each row's time
+    split_columns: SplitColumns
     notes: list[str]  # what was inferred, retyped or dropped
     warnings: list[str]
 
 
 def load_dataset(source: Any, label: str, config: Ml4Config, validation: Any = None) -> Dataset:
-    """Read, check and type a training table."""
+    """Read, check and type a training table, and any validation table as the former is typed."""
+    if validation is not None:
+        check_beside_validation(config.split)
     label = str(label).strip()
     roles, named = _named_columns(label, config)
     opened = open_labelled(source, config.data, label, needed=named)
@@ -97,17 +118,17 @@ def load_dataset(source: Any, label: str, config: Ml4Config, validation: Any = N
     features = {name: column for name, column in table.items() if name not in roles}
     schema, X = _type_features(features, len(y), reader, notes)
     _check_monotone(config, schema)
-    groups = times = None
-    if name := config.split.group_column:
-        column = Column(name, "category")
-        groups = split_keys(column, reader.convert(column, table[name]), "split.group_column")
-    if name := config.split.time_column:
-        plain, series = Reader(Data(day_first=config.data.day_first), reader.decimal), table[name]
-        typed = plain.infer(name, series.astype(object) if series.dtype == "category" else series)
-        times = split_keys(*typed, "split.time_column")
+    keys, name = TypedKeys.read(table, config.split, reader), config.split.fold_column
+    folds = read_folds(table[name], name) if name else None
     amounts = read_amounts(table, config.decision.columns, reader)
     rows = Rows(X, y, _weights(table, config.engine.sample_weight, reader), amounts)
-    return Dataset(rows, target, schema, groups, times, notes, warnings)
+    if validation is None:
+        return Dataset(rows, target, schema, keys.numbered(folds), notes, warnings)
+
+    added, their_keys = _load_validation(validation, target, schema, config, keys, warnings)
+    check_size(len(rows) + len(added), len(schema.columns))
+    columns = keys.followed_by(their_keys).numbered(validation_fold(len(rows), len(added)))
+    return Dataset(rows.followed_by(added), target, schema, columns, notes, warnings)
 
 
 def load_test(
@@ -119,21 +140,71 @@ def load_test(
     amounts: Sequence[str] = (),
 ) -> Rows:
     """Read labelled rows that only score the shipped model. Their weights are optional."""
+    opened = _open_beside(
+        source, target, schema, options, {"decision.costs": amounts}, weight_column
+    )
+    return _typed_alike(opened, target, schema, weight_column, amounts, "The test table")[0]
+
+
+def _load_validation(
+    source: Any,
+    target: Target,
+    schema: Schema,
+    config: Ml4Config,
+    keys: TypedKeys,
+    warnings: list[str],
+) -> tuple[Rows, TypedKeys]:
+    """Read a validation table. A refit learns from it, so it needs what the training table has."""
+    weights, amounts = config.engine.sample_weight, config.decision.columns
+    needed = _named_columns(target.name, config)[1]
+    del needed["data.exclude"], needed["data.categorical"]
+    try:
+        opened = _open_beside(source, target, schema, config.data, needed)
+        rows, table = _typed_alike(opened, target, schema, weights, amounts, "It")
+        own_keys = TypedKeys.read(table, config.split, opened.reader, keys.time_column)
+    except InputError as error:
+        raise InputError(f"The validation table cannot be used. {error}") from None
+    remarks = list(opened.notes)
+    if unlabelled := len(opened.table) - len(table):
+        remarks.append(f"{unlabelled:,} rows have no label, or an infinite one, and are left out.")
+    warnings.extend(f"In the validation table: {remark}" for remark in remarks)
+    return rows, own_keys
+
+
+def _open_beside(
+    source: Any,
+    target: Target,
+    schema: Schema,
+    options: Data,
+    needed: Mapping[str, Sequence[str | None]],
+    weight_column: str | None = None,
+) -> Labelled:
     optional = [*schema.names, *filter(None, [weight_column])]
-    needed = {"decision.costs": amounts}
-    opened = open_labelled(
+    return open_labelled(
         source, options, target.name, needed=needed, optional=optional, decimal=schema.decimal
     )
+
+
+def _typed_alike(
+    opened: Labelled,
+    target: Target,
+    schema: Schema,
+    weight_column: str | None,
+    amounts: Sequence[str],
+    subject: str,
+) -> tuple[Rows, pd.DataFrame]:
+    """Return another table's labelled rows with the training table's types, and as they came."""
     table, reader = opened.table, opened.reader
     labels = target.read(table[target.name], reader)
     table, labels = table[labels.notna().to_numpy()], labels.dropna()
     y = target.encode(labels)
     if not len(y):
-        raise InputError("The test table has no labelled rows.")
+        raise InputError(f"{subject} has no labelled rows.")
     if target.classes and (y < 0).any():
-        raise InputError(f"The test table has new classes: {listed(labels[y < 0].unique())}.")
+        raise InputError(f"{subject} has new classes: {listed(labels[y < 0].unique())}.")
     weights = _weights(table, weight_column, reader) if weight_column in table.columns else None
-    return Rows(schema.apply(table, options), y, weights, read_amounts(table, amounts, reader))
+    X = schema.apply(table, reader.options)
+    return Rows(X, y, weights, read_amounts(table, amounts, reader)), table
 
 
 def _named_columns(
@@ -143,6 +214,7 @@ def _named_columns(
     weight = config.engine.sample_weight
     named: dict[str, Sequence[str | None]] = {
         "split.group_column": [config.split.group_column],
+        "split.fold_column": [config.split.fold_column],
         "engine.sample_weight": [None if weight == BALANCE_WEIGHT else weight],
         "data.exclude": config.data.exclude,
     }

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from ml4ray.config.schema import Data
 from ml4ray.data.cells import is_nested, unwrapped
@@ -114,8 +115,20 @@ def complete(values: pd.Series, name: str, key: str) -> pd.Series:
     return values
 
 
-def split_keys(column: Column, values: pd.Series, key: str) -> np.ndarray:
-    """Return each row's rank in the typed column of groups or times that `key` names."""
+def checked_keys(column: Column, values: pd.Series, key: str) -> pd.Series:
+    """Return the typed column of groups or times that `key` names, if rows can be split by it."""
     if key.endswith("time_column") and column.kind not in ("date", "number"):
         raise InputError(f"{key} is {column.name!r}, which holds no dates or numbers.")
-    return pd.factorize(complete(values, column.name, key), sort=True)[0]
+    return complete(values, column.name, key)
+
+
+def split_keys(column: Column, values: pd.Series, key: str) -> np.ndarray:
+    """Return each row's rank in the typed column of groups or times that `key` names."""
+    return pd.factorize(checked_keys(column, values, key), sort=True)[0]
+
+
+def stacked(upper: pd.Series, lower: pd.Series) -> pd.Series:
+    """Join two tables' typed values of one column. A category gets the levels of both."""
+    if upper.dtype == "category":
+        return pd.Series(union_categoricals([upper, lower], sort_categories=True))
+    return pd.Series(np.concatenate([upper.to_numpy(), lower.to_numpy()]), dtype=upper.dtype)

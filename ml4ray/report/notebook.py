@@ -21,12 +21,12 @@ def show(event):
         print(event.data["message"])
 
 
-run = fit_pipeline(DATA, LABEL, CONFIG, test=TEST, on_event=show)"""
+run = fit_pipeline(DATA, LABEL, CONFIG, test=TEST, validation=VALIDATION, on_event=show)"""
 _RECIPE_METRICS = "pd.DataFrame(run.metrics)"
 _ROSTER_METRICS = """\
-# The shipped model has seen the training rows, so only the other scores estimate its quality.
+# The shipped model has seen the training and validation rows, so their scores flatter it.
 print("held out:", run.held_out)
-tables = {"train": DATA, "test": TEST}
+tables = {"train": DATA, "validation": VALIDATION, "test": TEST}
 pd.DataFrame({name: run.evaluate(table) for name, table in tables.items() if table})"""
 
 
@@ -35,8 +35,15 @@ def notebook_of(run: Run | RecipeRun, data: str | None = None) -> bytes:
     data = data or run.record["source"]
     if data is None:
         raise InputError("This run was fitted on a table in memory. Name its file with --data.")
-    test = run.record.get("test_source")
-    values = {"DATA": data, "TEST": test, "LABEL": run.label, "CONFIG": run.settings}
+    test, validation = run.record.get("test_source"), run.record.get("validation_source")
+    predefined = isinstance(run, Run) and run.record["split"]["policy"] == "predefined"
+    if predefined and not (validation or run.settings["split"]["fold_column"]):
+        raise InputError(
+            "This run's validation table was in memory, so a notebook cannot repeat its search. "
+            "Fit it with that table in a file."
+        )
+    values = {"DATA": data, "VALIDATION": validation, "TEST": test}
+    values |= {"LABEL": run.label, "CONFIG": run.settings}
     # As literals, the user's names and paths cannot become code.
     inputs = [f"{name} = {pformat(value, sort_dicts=False)}" for name, value in values.items()]
     metrics = _ROSTER_METRICS if isinstance(run, Run) else _RECIPE_METRICS

@@ -36,6 +36,7 @@ def refuse_file_over_inputs(
     tables = {
         "the input": data,
         "the run's training data": record.get("source"),
+        "the run's validation data": record.get("validation_source"),
         "the run's test data": record.get("test_source"),
     }
     for role, table in tables.items():

@@ -91,9 +91,11 @@ def with_copies(
         sets = pd.factorize(np.where(lone, -1 - np.arange(len(y)), sets))[0]
     if not (copies := len(y) - sets.max() - 1):
         return policy
+    rule = "Each stays on the same side of every split as its original"
+    if policy.given is not None:
+        rule = "No model trains on a copy of a row that validates it"
     notes.append(
-        f"{copies:,} rows are copies of others. Each stays on the same side of every split as its "
-        "original, so that scores are those of new rows."
+        f"{copies:,} rows are copies of others. {rule}, so that scores are those of new rows."
     )
     if policy.groups is None:
         return replace(policy, groups=sets, only_copies=True)

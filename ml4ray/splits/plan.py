@@ -1,14 +1,18 @@
 """How a roster run splits its table, decided once before any model is fitted."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ml4ray.config import Ml4Config
 from ml4ray.data.dataset import Dataset
-from ml4ray.data.target import Target
-from ml4ray.errors import InputError, listed
+from ml4ray.data.split_columns import MAX_FOLDS, Keys
+from ml4ray.errors import listed
 from ml4ray.splits.copies import with_copies
+from ml4ray.splits.gap import matured_counts
+from ml4ray.splits.given import checked_folds
+from ml4ray.splits.holdout import reserve_holdout
 from ml4ray.splits.policy import Fold, SplitPolicy
 
 SMALL_TABLE_FOLDS, LARGE_TABLE_FOLDS = 8, 5
@@ -20,29 +24,38 @@ class FoldPlan:
     """The holdout, and the folds of the other rows. Positions are those of the whole table."""
 
     policy: SplitPolicy
-    tuning: np.ndarray  # all rows but the holdout
+    tuning: np.ndarray  # all rows but the holdout, and those that would leak into it
     holdout: np.ndarray
     search: list[Fold]  # the folds on which trials are scored
     bag: list[Fold]  # those of the models that ship. Without bagging, there is a single slice
     notes: list[str]
+    rows: int  # of the whole table
 
     @classmethod
     def of(cls, dataset: Dataset, config: Ml4Config) -> FoldPlan:
-        """Split a table. Raises InputError if it has too few rows, groups or times."""
+        """Split a table. Raises InputError if too little is left to train on, or its folds leak."""
         rows, notes = dataset.rows, list[str]()
-        classes = rows.y if dataset.target.classes else None
-        policy = SplitPolicy(config.execution.seed, classes, dataset.groups, dataset.times)
-        # Copies have equal times, so a split by time keeps them together anyway.
-        if dataset.times is None and config.split.copies_together:
-            policy = with_copies(policy, rows.X, rows.y, notes)
-        tuning, holdout = _reserve_holdout(policy, dataset.target, rows.y, config)
+        given = checked_folds(dataset.split_columns, config.split)
+        policy = _policy(dataset, given, config, notes)
+        tuning, holdout = reserve_holdout(policy, dataset, config)
         count = config.engine.num_bag_folds
-        if count == "auto":
+        if count and given:
+            count = MAX_FOLDS
+        elif count == "auto":
             small = len(rows) <= SMALL_ROWS and rows.X.size <= SMALL_CELLS
-            count = SMALL_TABLE_FOLDS if small and dataset.times is None else LARGE_TABLE_FOLDS
+            count = SMALL_TABLE_FOLDS if small and policy.times is None else LARGE_TABLE_FOLDS
         bag = policy.folds(tuning, count) if count else []
         bag = bag if len(bag) > 1 else policy.folds(tuning, 1)
-        return cls(policy, tuning, holdout, policy.folds(tuning, config.hpo.cv_folds), bag, notes)
+        search = policy.folds(tuning, config.hpo.cv_folds)
+        plan = cls(policy, tuning, holdout, search, bag, notes, len(rows))
+        if given:
+            notes.extend(_given_notes(plan, given, config))
+        if left_out := len(rows) - len(tuning) - len(holdout):
+            notes.append(
+                f"{left_out:,} rows are kept from the tuning rows or the holdout, as they would "
+                "leak from one to the other. Only a refit learns from them."
+            )
+        return plan
 
     @property
     def temporal(self) -> bool:
@@ -51,6 +64,39 @@ class FoldPlan:
     @property
     def bagged(self) -> bool:
         return len(self.bag) > 1
+
+    @property
+    def stackable(self) -> bool:
+        """Whether the bag gives the tuning rows out-of-fold predictions to stack on."""
+        some_only_train = sum(len(fold.val) for fold in self.bag) < len(self.tuning)
+        return self.bagged and not (self.temporal or (self.predefined and some_only_train))
+
+    @property
+    def predefined(self) -> bool:
+        return self.policy.given is not None
+
+    @property
+    def fitted(self) -> np.ndarray:
+        """The rows that the final fit is given, in its order."""
+        return self.tuning if self.bagged else np.concatenate(self.bag[0])
+
+    @property
+    def added_in_refit(self) -> np.ndarray:
+        """All the other rows, in the order in which a refit has them after those."""
+        others = np.ones(self.rows, dtype=bool)
+        others[self.fitted] = False
+        return np.flatnonzero(others)
+
+    @property
+    def defining(self) -> list[np.ndarray | None]:
+        """The arrays that must be equal for a run to continue another one's search."""
+        policy = self.policy
+        arrays: list[np.ndarray | None] = [self.holdout, *(fold.val for fold in self.search)]
+        both = policy.groups is not None and self.temporal
+        # In these cases the validation rows do not settle which rows train.
+        if both or self.predefined or policy.matured is not None:
+            arrays += [policy.groups, policy.times, policy.matured, policy.given]
+        return arrays
 
     @property
     def held_out_kind(self) -> str:
@@ -63,40 +109,50 @@ class FoldPlan:
         """Return every distinct fold, the search's first, and the numbers of the bag's."""
         folds, numbers = list(self.search), []
         for fold in self.bag:
-            same = (n for n, other in enumerate(self.search) if np.array_equal(other.val, fold.val))
+            same = (n for n, other in enumerate(self.search) if _equal(other, fold))
             numbers.append(next(same, len(folds)))
             if numbers[-1] == len(folds):
                 folds.append(fold)
         return folds, numbers
 
 
-def _reserve_holdout(
-    policy: SplitPolicy, target: Target, y: np.ndarray, config: Ml4Config
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the tuning rows and the holdout."""
-    tuning = np.arange(len(y))
-    holdout = tuning[:0]
-    engine, split = config.engine, config.split
-    wanted = not split.out_of_fold or split.time_column or split.holdout_fraction
-    if (engine.refit_full and wanted) or not engine.num_bag_folds:
-        fraction = split.holdout_fraction or max(0.1, min(0.2, 500 / len(y)))
-        tuning, holdout = policy.carve(tuning, fraction)
-    if target.classes:
-        scarce = np.bincount(y[tuning], minlength=len(target.classes)) < 2
-        stranded = holdout[scarce[y[holdout]]]
-        if len(stranded) and policy.name != "temporal":
-            stranded = policy.with_same_group(stranded, holdout)
-            tuning, holdout = np.union1d(tuning, stranded), np.setdiff1d(holdout, stranded)
-        elif len(stranded):
-            late = [label for label, few in zip(target.classes, scarce, strict=True) if few]
-            raise InputError(
-                f"Classes {listed(late)} have under two rows before the holdout, the latest "
-                f"{len(holdout):,} rows. Drop or merge them, or lower split.holdout_fraction."
+def _equal(first: Fold, second: Fold) -> bool:
+    return np.array_equal(first.val, second.val) and np.array_equal(first.train, second.train)
+
+
+def _policy(
+    dataset: Dataset, given: Keys | None, config: Ml4Config, notes: list[str]
+) -> SplitPolicy:
+    rows, groups, times = dataset.rows, dataset.split_columns.groups, dataset.split_columns.times
+    policy = SplitPolicy(
+        config.execution.seed,
+        classes=rows.y if dataset.target.classes else None,
+        groups=groups.codes if groups else None,
+        times=times.codes if times else None,
+        matured=matured_counts(times.values, config.split) if times else None,
+        given=given.codes if given else None,
+    )
+    # Copies have equal times, so a split by time keeps them together anyway.
+    if not times and config.split.copies_together:
+        return with_copies(policy, rows.X, rows.y, notes)
+    return policy
+
+
+def _given_notes(plan: FoldPlan, given: Keys, config: Ml4Config) -> Iterator[str]:
+    """Say where a plan departs from the user's folds, or from the settings for their sake."""
+    if not config.split.fold_column:
+        if config.engine.num_bag_folds:
+            yield "The validation table takes the place of folds, so nothing is bagged or stacked."
+        return
+    held = np.unique(given.codes[plan.holdout])
+    if len(held):
+        yield f"Of {config.split.fold_column!r}, the holdout is fold {listed(given.values[held])}."
+    if config.engine.num_bag_folds:
+        used = [*held, *(given.codes[fold.val[0]] for fold in plan.bag)]
+        if len(unused := given.values.delete(used)):
+            yield (
+                f"Fold {listed(unused)} only trains, as validating on it would leave a side "
+                "without rows, or without a class."
             )
-    if len(tuning) < 2 or not policy.folds(tuning, 1):
-        what = {"grouped": "groups", "temporal": "times"}.get(policy.name, "rows")
-        raise InputError(
-            f"There are too few {what}{' of each class' if target.classes else ''} to train on "
-            "some and validate on others."
-        )
-    return tuning, holdout
+    if config.engine.num_stack_levels and not (plan.stackable or plan.temporal):
+        yield "Nothing is stacked, as rows that only train have no out-of-fold predictions."

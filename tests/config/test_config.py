@@ -65,7 +65,6 @@ def test_trial_multipliers_and_their_floor(spec, configured, expected):
 @pytest.mark.parametrize(
     ("settings", "task", "message"),
     [
-        (["split.group_column=g", "split.time_column=t"], "binary", "cannot both be set"),
         (["engine.sample_weight=balance_weight"], "binary", "Clear engine.sample_weight"),
         (["execution.device=cuda", "roster.models=[CAT]"], "binary", "with a tuned CAT"),
         (["execution.device=cuda"], "binary", "CPUs only"),
