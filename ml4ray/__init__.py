@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     )
     from ml4ray.estimators.search_cv import SearchCV
     from ml4ray.models.family import Family
-    from ml4ray.pipeline import fit_pipeline, refit
+    from ml4ray.pipeline import decide, fit_pipeline, refit
     from ml4ray.serving.run import Run, load
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "Run",
     "RunError",
     "SearchCV",
+    "decide",
     "fit_pipeline",
     "load",
     "refit",
@@ -52,6 +53,7 @@ _HOMES = {
     "Run": "serving.run",
     "RunError": "errors",
     "SearchCV": "estimators.search_cv",
+    "decide": "pipeline",
     "fit_pipeline": "pipeline",
     "load": "serving.run",
     "refit": "pipeline",

@@ -1,21 +1,26 @@
-"""The two ways to make a run: fitting a table, and refitting an earlier run's winners."""
+"""The ways to make a run: fitting a table, and refitting or redeciding an earlier run."""
 
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ml4ray.automl.deciding import replace_rule, training_table
 from ml4ray.automl.problem import Sources
 from ml4ray.automl.running import run_roster
 from ml4ray.config import Ml4Config
 from ml4ray.config.presets import is_recipe, with_settings
+from ml4ray.config.rules import check_decision
+from ml4ray.config.schema import Decision
 from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.events import Observer
 from ml4ray.host.quiet import quiet
+from ml4ray.runs.folder import lock_finished
 from ml4ray.runs.journal import RunOptions
 from ml4ray.runs.overlap import is_within
-from ml4ray.serving.run import RecipeRun, Run
+from ml4ray.serving.finished import FinishedRun
+from ml4ray.serving.run import RecipeRun, Run, load
 
 
 def fit_pipeline(
@@ -110,8 +115,38 @@ def refit(
     if run.label in run.config.data.categorical:
         kinds[run.label] = "category"
     values["data"]["categorical"] = [name for name, kind in kinds.items() if kind == "category"]
+    if any(setting.startswith("decision") for setting in settings or []):
+        del values["decision"]  # one rule replaces another
     config = Ml4Config.from_dict(with_settings(values, settings or []))
     if run.record["custom_metric"] and config.eval_metric == run.config.eval_metric:
         config.eval_metric = run.predictor.eval_metric
     given: dict[str, Any] = {"winners": run.winners, "members": run.record.get("members")}
     return fit_pipeline(data, run.label, config, path, **given, **options)
+
+
+def decide(
+    run: Run | RecipeRun | Location,
+    decision: Decision | Mapping[str, Any],
+    *,
+    data: Any = None,
+    validation: Any = None,
+) -> Run:
+    """Give a finished run another decision rule, in its own folder and with no fit.
+
+    Args:
+        run: The run or its folder. Use the returned run from then on.
+        decision: What a config has under `decision`. An empty one removes the rule.
+        data: The training table, for a new column of amounts. The default is the run's own path.
+        validation: Likewise, the run's validation table.
+
+    >>> decide("runs/a", {"min_precision": 0.9}).decision["held_out"]["recall"]
+    """
+    run = run if isinstance(run, FinishedRun) else load(run, lazy=True)
+    if not isinstance(run, Run):
+        raise InputError("A recipe's cut is chosen by its modeling.tune_threshold.")
+    if not isinstance(decision, Decision):
+        decision = Decision.from_dict(decision, "decision.")
+    check_decision(decision)
+    with quiet(), lock_finished(run.store) as folder:
+        replace_rule(folder, decision, lambda: training_table(run, decision, data, validation))
+    return Run(run.store)

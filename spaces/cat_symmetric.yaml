@@ -4,6 +4,7 @@ summary: CatBoost with oblivious trees.
 extends: [_imbalance]
 model: ml4ray.models.catboost:CatBoost
 requires: catboost
+tasks: [binary, multiclass, regression, quantile]
 monotone: true
 fixed:
   random_seed: {derive: seed}

@@ -3,6 +3,7 @@ title: LightGBMExtra
 summary: LightGBM with random thresholds, at fixed values from AutoGluon's portfolio.
 model: ml4ray.models.lightgbm:LightGBM
 requires: lightgbm
+tasks: [binary, multiclass, regression, quantile]
 fixed:
   seed: {derive: seed}
   extra_trees: {value: true}

@@ -4,6 +4,7 @@ summary: LightGBM's plain gradient boosting.
 extends: [_scale_pos_weight]
 model: ml4ray.models.lightgbm:LightGBM
 requires: lightgbm
+tasks: [binary, multiclass, regression, quantile]
 monotone: true
 fixed:
   seed: {derive: seed}

@@ -2,6 +2,7 @@ name: MLP
 title: NeuralNet
 summary: A short neural network after RealMLP, on NumPy. Alone it is weaker than a booster, but it adds most to a blend.
 model: ml4ray.models.network:Network
+tasks: [binary, multiclass, regression, quantile]
 trial_multiplier: 0.25
 fixed:
   seed: {derive: seed}

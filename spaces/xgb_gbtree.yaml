@@ -4,6 +4,7 @@ summary: XGBoost's plain gradient boosting, on one-hot categories.
 extends: [_scale_pos_weight]
 model: ml4ray.models.xgboost:XGBoost
 requires: xgboost
+tasks: [binary, multiclass, regression, quantile]
 monotone: true
 fixed:
   seed: {derive: seed}

@@ -28,6 +28,7 @@ from ml4ray.models.stopping import HALTED
 from ml4ray.runs.journal import Journal
 from ml4ray.scoring.blend import Blend
 from ml4ray.scoring.scored import Scored
+from ml4ray.scoring.unseen import Part, Unseen
 
 MIN_FIT_SECONDS = 3
 REFIT_SHARE = 0.2
@@ -44,6 +45,7 @@ class Fitted:
 
     predictor: TabularPredictor
     evaluation: evaluation.Evaluation
+    unseen: Unseen
     importance: dict[str, float]
     seconds_per_row: float
     test: dict[str, Any] | None
@@ -98,14 +100,17 @@ def fit_members(
         if not evaluated.beats_constant:
             journal.warn("On held-out rows, the model does not beat a constant by more than noise.")
         allowed = min(IMPORTANCE_SHARE * journal.seconds, end - journal.seconds)
-        last_fold = problem.folds.bag[-1].val if evaluated.out_of_fold else None
+        out_of_fold = problem.folds.bagged and evaluated.tuning is None
+        last_fold = problem.folds.bag[-1].val if out_of_fold else None
         importance = feature_importance(predictor, evaluated.scored, allowed, last_fold)
 
     members: dict[str, list[dict[str, Any]]] = {spec.name: [] for spec in problem.specs}
     for member in _among(plan, predictor.model_names()):
         members[member.spec.name].append(member.params)
     refit = _refit(problem, final, plan, predictor, journal, end - journal.seconds)
-    evaluated = replace(evaluated.ship(predictor, refitted=refit), backtests=choice.values)
+    # The quick model predicts one number, so its pinball loss would not compare with this one.
+    backtests = () if dataset.target.quantiles else choice.values
+    evaluated = replace(evaluated.ship(predictor, refitted=refit), backtests=backtests)
     if hidden := choice.hidden_in_refit if refit else choice.hidden:
         journal.note(
             f"The model does without {listed(hidden, 50)}, which stand for time "
@@ -118,10 +123,14 @@ def fit_members(
         journal.warn(
             f"The shipped model took {latency:.2g} s a row, over the limit of {fastest:g}."
         )
-    test = None
+    parts: dict[Part, Scored] = {"tuning": evaluated.tuning} if evaluated.tuning else {}
+    parts["held out"], test = evaluated.scored, None
     if problem.test:
-        test = evaluation.score_test(predictor, problem.test, dataset, problem.metric)
-    return Fitted(predictor, evaluated, importance, latency, test, members)
+        parts["test"], test = evaluation.score_test(
+            predictor, problem.test, dataset, problem.metric
+        )
+    unseen = Unseen.of(parts, problem.folds.policy.groups)
+    return Fitted(predictor, evaluated, unseen, importance, latency, test, members)
 
 
 def _refit(
@@ -139,7 +148,7 @@ def _refit(
     bags = [final.model_name(m.name) for m in plan.members if not problem.refits(m.spec)]
     affordable, late = final.refit_plan(predictor, plan.members, seconds, bags)
     # Without a holdout, a bag has learnt from every row already.
-    if late and len(problem.folds.holdout):
+    if late and (len(problem.folds.holdout) or not problem.folds.bagged):
         which = f" of {' or '.join(late)}" if affordable else ""
         journal.warn(f"The time limit left no room for the refit{which}.")
     if not affordable:

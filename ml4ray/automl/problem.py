@@ -12,6 +12,7 @@ import numpy as np
 from ml4ray.config import Ml4Config
 from ml4ray.config.rules import check_settings, check_task
 from ml4ray.config.specs import Spec, roster
+from ml4ray.data.amounts import check_amount_columns
 from ml4ray.data.dataset import Dataset, Rows, load_dataset, load_test
 from ml4ray.data.leaks import suspected_leaks
 from ml4ray.errors import InputError
@@ -20,8 +21,15 @@ from ml4ray.models.basis import has_many_levels
 from ml4ray.models.parameters import check_spec
 from ml4ray.runs.fingerprint import digest, digest_arrays
 from ml4ray.scheduling.deadlines import fit_deadline, search_deadline
+from ml4ray.scoring.goals import goal_of
 from ml4ray.scoring.metrics import PROPER, RANKING, Metric, resolve_metric
-from ml4ray.scoring.objective import Objective, distribution, has_log_link, names_its_loss
+from ml4ray.scoring.objective import (
+    Objective,
+    distribution,
+    has_log_link,
+    is_near_zero,
+    names_its_loss,
+)
 from ml4ray.search.candidates import FitPlan
 from ml4ray.search.roster_plan import RosterPlan
 from ml4ray.search.space import DataFacts, Space
@@ -73,6 +81,8 @@ class Problem:
         rows, task = dataset.rows, dataset.target.task
         check_task(config, specs, dataset.target.problem_type)
         metric = resolve_metric(config, task, rows.y, weighted=rows.weights is not None)
+        goal_of(config.decision, dataset.target, rows)
+        check_amount_columns(config.decision.columns, dataset.schema)
         weights = config.engine.sample_weight
         labelled = dataset.target, dataset.schema, config.data, weights, config.decision.columns
         test_rows = None if test is None else load_test(test, *labelled)
@@ -94,11 +104,13 @@ class Problem:
         """The metric, with the unit in which the models get the label."""
         if self.dataset.target.classes:
             return Objective(self.metric)
+        y, loss = self.dataset.rows.y[self.folds.tuning], self.metric.loss
         if not self.config.engine.standardise_label or any(map(names_its_loss, self.specs)):
-            return Objective(self.metric, Unit(floor=self.metric.floor))
-        keep_zero = any(has_log_link(spec, self._distribution) for spec in self.specs)
-        y = self.dataset.rows.y[self.folds.tuning]
-        return Objective.standardised(self.metric, y, keep_zero=keep_zero)
+            return Objective(self.metric, Unit(floor=self.metric.floor)).with_loss(y)
+        keep_zero = bool(loss and loss.is_relative and is_near_zero(y)) or any(
+            has_log_link(spec, self._distribution) for spec in self.specs
+        )
+        return Objective.standardised(self.metric, y, keep_zero=keep_zero).with_loss(y)
 
     @property
     def head_cores(self) -> int:
@@ -162,7 +174,8 @@ class Problem:
 
     def refits(self, spec: Spec) -> bool:
         """Whether a spec's models are refitted. Where a bag has seen every row, some stay bags."""
-        config, whole = self.config, self.folds.bagged and not len(self.folds.holdout)
+        config, folds = self.config, self.folds
+        whole = folds.bagged and not (len(folds.holdout) or folds.temporal)
         large = len(self.dataset.rows) >= BAG_ROWS
         better = getattr(spec.model_class(), "better_bagged", False) or (
             large and not config.deployment.max_inference_seconds_per_row
@@ -180,8 +193,7 @@ class Problem:
 
     @property
     def stack_levels(self) -> int:
-        stackable = self.folds.bagged and not self.folds.temporal
-        return self.config.engine.num_stack_levels if stackable else 0
+        return self.config.engine.num_stack_levels if self.folds.stackable else 0
 
     @cached_property
     def layout(self) -> str:

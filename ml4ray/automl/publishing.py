@@ -1,23 +1,29 @@
 """The last stage: assemble the run's files locally, then put them in the run folder."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ml4ray.automl.deciding import set_cut
 from ml4ray.automl.fitting import Fitted
 from ml4ray.automl.problem import Problem
 from ml4ray.automl.searching import Searched
 from ml4ray.ensemble import diagnostics
 from ml4ray.internals.autogluon import PredictorInternals
-from ml4ray.report.html import render_report
+from ml4ray.report.html import render_report, with_decisions
 from ml4ray.report.search_report import search_report
 from ml4ray.report.studies import export_studies
 from ml4ray.runs.journal import Journal
+from ml4ray.runs.layout import INTERVALS, UNSEEN
 from ml4ray.runs.probe import write_probe
-from ml4ray.runs.record import RunRecord, location_of
+from ml4ray.runs.record import RunRecord, decision_record, location_of
 from ml4ray.runs.store import Store
 from ml4ray.runs.tables import write_report_csv
+from ml4ray.scoring.deciding import decide
+from ml4ray.scoring.intervals import fit_intervals
+from ml4ray.scoring.unseen import Unseen
 from ml4ray.serving.outputs import predictor_output
 
 
@@ -33,7 +39,15 @@ def publish(
     """Write the predictor's companions and the report into `bundle`, and publish it."""
     predictor, target, rows = fitted.predictor, problem.dataset.target, problem.dataset.rows
     with journal.stage("publish"):
-        record = _record(problem, winners, fitted, digests)
+        decided = decide(problem.config.decision, fitted.unseen, target)
+        details = decision_record(decided.record, fitted.evaluation.threshold)
+        if target.classes:
+            (bundle / UNSEEN).write_bytes(fitted.unseen.to_parquet())
+        else:
+            details["interval_backtests"] = _write_intervals(problem, fitted.unseen, bundle)
+        if decided.record and target.task == "binary":
+            set_cut(predictor, details["decision_threshold"])
+        record = _record(problem, winners, fitted, digests, details)
         for name, table in diagnostics.explanation_tables(predictor, target).items():
             write_report_csv(table, bundle / name)
         hpo, results = problem.config.hpo, journal.results
@@ -48,8 +62,21 @@ def publish(
         export_studies(bundle / "predictor" / "optuna", studies)
         run, scored = record.to_json(journal), fitted.evaluation.scored
         page = render_report(run, composition, record.leaderboard, studies, results, scored)
+        if target.classes:
+            codes = decided.codes if decided.record else scored.decisions
+            page = with_decisions(page, run, fitted.unseen, codes)
         (bundle / "report.html").write_text(page, "utf-8")
         record.publish(bundle, journal)
+
+
+def _write_intervals(problem: Problem, unseen: Unseen, bundle: Path) -> dict[str, list[float]]:
+    """Calibrate a regression's intervals, and return the coverage that their backtests reached."""
+    dataset, unseen = problem.dataset, unseen.only("tuning", "held out")
+    floor = 0 if dataset.rows.y.min() >= 0 else None
+    times = problem.folds.policy.times
+    intervals = fit_intervals(unseen, dataset.rows.X, dataset.target.quantiles, times, floor)
+    Store(bundle).write_json(INTERVALS, asdict(intervals))
+    return intervals.backtests
 
 
 def _record(
@@ -57,6 +84,7 @@ def _record(
     winners: Mapping[str, dict[str, Any]],
     fitted: Fitted,
     digests: Mapping[str, str],
+    outcomes: Mapping[str, Any],
 ) -> RunRecord:
     dataset, folds, metric = problem.dataset, problem.folds, problem.metric
     predictor, evaluation = fitted.predictor, fitted.evaluation
@@ -67,6 +95,7 @@ def _record(
         "custom_metric": metric.optimum is None,
         "held_out": evaluation.summary(),
         "test": fitted.test,
+        **outcomes,
         "best_model": predictor.model_best,
         "temperature": evaluation.temperature,
         "inference_seconds_per_row": fitted.seconds_per_row,
@@ -82,5 +111,11 @@ def _record(
     }
     schema = dataset.schema.only(PredictorInternals(predictor).features.features_in)
     board = diagnostics.leaderboard(predictor, evaluation)
-    common = problem.sources.data, dataset.target, schema, metric.name, evaluation.threshold
+    common = (
+        problem.sources.data,
+        dataset.target,
+        schema,
+        metric.name,
+        outcomes["decision_threshold"],
+    )
     return RunRecord("roster", *common, details, problem.config.to_dict(), board)

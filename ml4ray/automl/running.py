@@ -10,6 +10,7 @@ from typing import Any
 import optuna
 
 from ml4ray.automl.cluster import Cluster
+from ml4ray.automl.deciding import has_rule, replace_rule
 from ml4ray.automl.fingerprint import digests_of, fingerprint_of
 from ml4ray.automl.members import plan_ensemble
 from ml4ray.automl.preparing import announce, generate_features
@@ -44,13 +45,22 @@ def run_roster(
     digests = digests_of(problem, fingerprint, [winners, members])
     with open_journal(store, fingerprint, options) as journal, Scratch() as bundle:
         if journal.folder.has_published(digests):
-            journal.note("This run had already finished. --overwrite would repeat it.")
+            _finish_again(problem, journal)
         else:
             spaces, named = problem.spaces.items(), winners or {}
             winners = {name: named.get(name) or space.defaults() for name, space in spaces}
             given = _given(problem, winners, members or {})
             _run_steps(problem, digests, winners, given, journal, options.address, bundle)
     return Run(store)
+
+
+def _finish_again(problem: Problem, journal: Journal) -> None:
+    decision = problem.config.decision
+    if has_rule(Run(journal.folder.store), decision):
+        journal.note("This run had already finished. --overwrite would repeat it.")
+    else:
+        journal.note("Only the decision rule has changed, so nothing is fitted again.")
+        replace_rule(journal.folder, decision, lambda: problem.dataset)
 
 
 def _given(problem: Problem, winners: Mapping[str, dict[str, Any]], members: Given) -> Given:

@@ -119,6 +119,9 @@ def predict(
     data: Data,
     out: Annotated[str, Option(metavar="FILE", help="A .csv, .tsv or .parquet file to write.")],
     proba: Annotated[bool, Option("--proba", help="Write a probability per class.")] = False,
+    interval: Annotated[
+        float | None, Option(metavar="SHARE", help="Write an interval of this coverage, as 0.9.")
+    ] = None,
     keep: Annotated[
         list[str] | None, Option(metavar="COL", help="Copy this column through. Repeatable.")
     ] = None,
@@ -137,7 +140,7 @@ def predict(
     if others := sorted(values.keys() - {"data"}):
         raise InputError(f"predict takes only data.* settings; got {others[0]!r}.")
     options = Ml4Config.from_dict(values).data
-    batches = loaded.stream(data, proba=proba, keep=keep or [], options=options)
+    batches = loaded.stream(data, proba=proba, interval=interval, keep=keep or [], options=options)
     rows = write_predictions(batches, out)
     _say([f"Wrote {rows:,} predictions to {out}"])
 
@@ -158,6 +161,29 @@ def refit(
     options: dict[str, Any] = {"test": test, "validation": validation}
     options |= {"settings": settings, "overwrite": overwrite}
     _watched(lambda **watch: pipeline.refit(load(run, lazy=True), data, out, **options, **watch))
+
+
+@app.command()
+def decide(
+    run: RunFolder,
+    config: ConfigFile = None,
+    settings: Settings = None,
+    data: Annotated[
+        str | None,
+        Option("--data", metavar="DATA", help="The training table, if it has moved."),
+    ] = None,
+) -> None:
+    """Give a run another decision rule, with no fit. --set takes the decision.* keys."""
+    from ml4ray.config.presets import read_file, with_settings
+
+    values = with_settings(
+        {"decision": read_file(config).get("decision")} if config else {}, settings or []
+    )
+    if list(values) != ["decision"] or not isinstance(values["decision"], dict):
+        raise InputError("decide takes one decision.* setting, as --set decision.min_recall=0.8.")
+    from ml4ray import pipeline
+
+    show(pipeline.decide(run, values["decision"], data=data).path)
 
 
 @app.command()

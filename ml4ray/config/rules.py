@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from ml4ray.config.schema import Ml4Config, ProblemType
+from ml4ray.config.schema import Decision, Ml4Config, ProblemType
 from ml4ray.config.specs import Spec
 from ml4ray.config.split_rules import check_split
 from ml4ray.errors import InputError, listed
 
 BALANCE_WEIGHT = "balance_weight"
+LOSS_PARAMETERS = frozenset({"objective", "loss_function", "criterion"})
 
 
 def check_settings(config: Ml4Config, specs: Sequence[Spec]) -> None:
     """Refuse what can be refused before the data is read."""
     engine = config.engine
     check_split(config.split)
+    if config.quantiles and config.problem_type not in (None, "quantile"):
+        raise InputError(f"quantiles are for problem_type=quantile; got {config.problem_type}.")
+    check_decision(config.decision)
     if engine.num_bag_folds == 1:
         raise InputError("engine.num_bag_folds must be 0 (no bagging) or at least 2; got 1.")
     if engine.num_stack_levels and not engine.num_bag_folds:
@@ -33,6 +37,11 @@ def check_settings(config: Ml4Config, specs: Sequence[Spec]) -> None:
         _check_monotone(config, specs)
     if config.execution.device == "cuda":
         _check_cuda(config, specs)
+
+
+def check_decision(decision: Decision) -> None:
+    if len(decision.given) > 1:
+        raise InputError(f"decision takes one rule at a time; got {listed(decision.given)}.")
 
 
 def _check_monotone(config: Ml4Config, specs: Sequence[Spec]) -> None:
@@ -68,6 +77,14 @@ def _check_cuda(config: Ml4Config, specs: Sequence[Spec]) -> None:
         raise InputError("execution.device=cuda, but PyTorch finds no GPU on this machine.")
 
 
+def _check_quantile(config: Ml4Config, specs: Sequence[Spec]) -> None:
+    if config.roster.monotone_constraints:
+        raise InputError("The boosters cannot keep roster.monotone_constraints on quantiles.")
+    for spec in specs:
+        if own := LOSS_PARAMETERS & {*spec.fixed, *spec.parameters}:
+            raise InputError(f"{spec.name} sets {min(own)}, but quantiles need the pinball loss.")
+
+
 def check_task(config: Ml4Config, specs: Sequence[Spec], task: ProblemType) -> None:
     """Refuse what does not suit the problem type."""
     for spec in specs:
@@ -78,7 +95,9 @@ def check_task(config: Ml4Config, specs: Sequence[Spec], task: ProblemType) -> N
             )
     if config.roster.monotone_constraints and task == "multiclass":
         raise InputError("roster.monotone_constraints has no meaning for a multiclass label.")
-    balanced = config.engine.sample_weight == BALANCE_WEIGHT and task != "regression"
+    if task == "quantile":
+        _check_quantile(config, specs)
+    balanced = config.engine.sample_weight == BALANCE_WEIGHT and task in ("binary", "multiclass")
     if balanced and config.hpo.provider == "ml4_optuna":
         raise InputError(
             "engine.sample_weight=balance_weight settles the class balance that ml4_optuna is "

@@ -21,6 +21,7 @@ from ml4ray.errors import InputError, listed
 
 _REGRESSION_METRIC = re.compile(
     r"r?msl?e|mae|s?mape|r2(_score)?|(.*_)?(mean|median|max)_.*(error|deviance)|.*pinball.*"
+    r"|(poisson|gamma|tweedie)(_deviance)?(_[\d.]+)?"
     r"|spearmanr|pearsonr|explained_variance(_score)?|d2_(absolute_error|tweedie)_score"
 )
 _CLASSIFICATION_METRIC = re.compile(
@@ -66,7 +67,7 @@ class Target:
         if self.task == "regression":
             return labels.to_numpy("float64")
         positions, found = pd.factorize(labels)
-        codes = [_find(label, self.classes) for label in found.tolist()]
+        codes = [find_class(label, self.classes) for label in found.tolist()]
         return np.array([*codes, -1])[positions]
 
     def decode(self, encoded: np.ndarray) -> np.ndarray:
@@ -130,7 +131,9 @@ def infer_target(labels: pd.Series, name: str, config: Ml4Config) -> Target:
     if task != "binary":
         return target
     rarer = int(target.encode(labels).mean() <= 0.5)
-    positive = rarer if config.positive_class is None else _find(config.positive_class, classes)
+    positive = (
+        rarer if config.positive_class is None else find_class(config.positive_class, classes)
+    )
     if positive < 0:
         raise InputError(
             f"positive_class is {config.positive_class!r}, but the classes of {name!r} are "
@@ -158,7 +161,7 @@ def _task(labels: pd.Series, distinct: int, implied: Task | None) -> Task:
     return classes if few and isinstance(sorted_classes(labels)[0], int) else "regression"
 
 
-def _find(label: Any, classes: Sequence[Any]) -> int:
+def find_class(label: Any, classes: Sequence[Any]) -> int:
     """Return the position of a label, also if another program respelt it: yes, True, 1.0."""
     for spelling in (label, str(label).strip()):
         if spelling in classes:

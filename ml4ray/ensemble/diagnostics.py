@@ -71,7 +71,7 @@ def composition(predictor: TabularPredictor) -> dict[str, Any]:
 
 def leaderboard(predictor: TabularPredictor, evaluation: Evaluation) -> pd.DataFrame:
     """Return a row per model. Scores are AutoGluon's: higher is better, so a loss is negative."""
-    board, scores = predictor.leaderboard(), {} if evaluation.out_of_fold else evaluation.by_model
+    board, scores = predictor.leaderboard(), evaluation.by_model if evaluation.tuning else {}
     board["score_holdout"] = board["model"].map(scores)
     board["shipped"] = board["model"] == predictor.model_best
     columns = ["model", "score_holdout", "score_val", "eval_metric", "stack_level", "fit_time"]

@@ -32,7 +32,8 @@ class Evaluation:
     """How the best model did on unseen rows, and the adjustments that were chosen for it."""
 
     scored: Scored
-    out_of_fold: bool
+    kind: str  # of the scored rows
+    tuning: Scored | None  # the output on the folds' validation rows, if those are others
     by_model: dict[str, float]
     constant: np.ndarray  # the best output that ignores the features, on the tuning rows
     temperature: float | None
@@ -41,9 +42,8 @@ class Evaluation:
     backtests: Sequence[float] = ()  # a quick model's values from several origins in time
 
     def summary(self) -> dict[str, Any]:
-        kind = "out-of-fold, optimistic" if self.out_of_fold else "holdout"
         summary = _summary_with_constant(self.scored, self.constant)
-        return summary | {"kind": kind, "backtests": self.backtests}
+        return summary | {"kind": self.kind, "backtests": self.backtests}
 
     @property
     def beats_constant(self) -> bool:
@@ -72,11 +72,13 @@ class Evaluation:
         return replace(self, threshold=threshold)
 
 
-def validated(predictor: TabularPredictor, dataset: Dataset, metric: Metric) -> dict[str, Scored]:
+def validated(
+    predictor: TabularPredictor, dataset: Dataset, metric: Metric, models: list[str] | None = None
+) -> dict[str, Scored]:
     """Return each model's output on its validation rows, which for a bag are out of fold."""
     target = dataset.target
     multi = predictor.predict_proba_multi if target.classes else predictor.predict_multi
-    predicted = {name: frame.dropna() for name, frame in multi().items()}
+    predicted = {name: frame.dropna() for name, frame in multi(models=models).items()}
     at = predicted[predictor.model_best].index.to_numpy()
     outputs = {name: _as_output(frame.loc[at], target) for name, frame in predicted.items()}
     return _scored(outputs, at, dataset, metric)
@@ -97,7 +99,9 @@ def evaluate(
     model's, if that is one.
     """
     target, at, best = dataset.target, folds.holdout, predictor.model_best
+    tuning = None
     if len(at):
+        tuning = validated(predictor, dataset, metric, [best])[best]
         outputs = model_outputs(predictor, dataset.rows.take(at).X, target, predictor.model_names())
         models = _scored(outputs, at, dataset, metric)
     else:
@@ -113,6 +117,8 @@ def evaluate(
         weighed = calibration.at_predicted_shares(rows, scored.output) if drifts else rows
         temperature, output = calibration.calibrate(weighed, scored.output)
         scored = replace(scored, output=output)
+        if tuning and temperature:
+            tuning = replace(tuning, output=calibration.scale(tuning.output, temperature))
     # The latest period knows the next one best. Otherwise the tuning rows are many more.
     on_holdout = bool(metric.tunes_cut and len(at) and drifts and calibration.enough(rows))
     if on_holdout or (metric.tunes_cut and not len(at)):
@@ -126,19 +132,21 @@ def evaluate(
     by_model = {name: each.at_own_cut().score() for name, each in models.items()}
     labels = replace(dataset.rows, X=dataset.rows.X.iloc[:, :0]).take(folds.tuning)
     constant = best_constant(labels, target, metric)
-    return Evaluation(scored, not len(at), by_model, constant, temperature, threshold, on_holdout)
+    adjustments = temperature, threshold, on_holdout
+    return Evaluation(scored, folds.held_out_kind, tuning, by_model, constant, *adjustments)
 
 
 def score_test(
     predictor: TabularPredictor, rows: Rows, dataset: Dataset, metric: Metric
-) -> dict[str, Any]:
+) -> tuple[Scored, dict[str, Any]]:
     """Score the model that ships, as it ships, beside the best constant of all training rows."""
     target = dataset.target
     output = best_output(predictor, rows.X, target)
     cut = target.task == "binary" and metric.scorer.needs_pred
     decisions = output > predictor.decision_threshold if cut else None
     constant = best_constant(dataset.rows, target, metric)
-    return _summary_with_constant(Scored(rows, output, target, metric, decisions), constant)
+    scored = Scored(rows, output, target, metric, decisions)
+    return scored, _summary_with_constant(scored, constant)
 
 
 def _scored(

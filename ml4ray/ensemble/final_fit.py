@@ -20,7 +20,7 @@ from ml4ray.config import Ml4Config
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.ensemble.bag import HeadBag
 from ml4ray.ensemble.evaluation import validated
-from ml4ray.ensemble.label_unit import LabelUnit
+from ml4ray.ensemble.label_unit import LabelUnit, QuantileLearner
 from ml4ray.ensemble.plan import EnsemblePlan, Member
 from ml4ray.errors import RunError
 from ml4ray.features.generator import TableFeatures, blanked
@@ -159,7 +159,9 @@ class FinalFit:
         weighted = self.dataset.rows.weights is not None
         predictor = TabularPredictor(
             label=target.name,
-            problem_type=target.task,
+            problem_type=target.problem_type,
+            quantile_levels=list(target.quantiles) or None,
+            **({"learner_type": QuantileLearner} if target.quantiles else {}),
             eval_metric=self.objective.scorer,
             path=str(path),
             verbosity=0,

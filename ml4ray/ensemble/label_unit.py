@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from autogluon.core.data.label_cleaner import LabelCleanerDummy
+from autogluon.tabular.learner import DefaultLearner
 
 from ml4ray.features.units import Unit
 
@@ -28,3 +30,18 @@ class LabelUnit(LabelCleanerDummy):
         self, y: Any, as_pandas: bool = False, as_pred: bool = False
     ) -> Any:
         return self._inverse_transform(y) if isinstance(y, pd.Series) else self.unit.restore(y)
+
+
+class QuantileLearner(DefaultLearner):
+    """AutoGluon's learner, whose `predict` would pass quantiles by the label's conversion."""
+
+    def _post_process_predict(
+        self,
+        y_pred: np.ndarray,
+        as_pandas: bool = True,
+        index: Any = None,
+        inverse_transform: bool = True,
+    ) -> Any:
+        if inverse_transform:
+            y_pred = self.label_cleaner.inverse_transform_proba(y_pred)
+        return super()._post_process_predict(y_pred, as_pandas, index, inverse_transform)

@@ -9,11 +9,16 @@ from autogluon.tabular.models import CatBoostModel
 from autogluon.tabular.models.catboost.catboost_utils import CATBOOST_EVAL_METRIC_TO_LOSS_FUNCTION
 from catboost.core import is_maximizable_metric
 
-from ml4ray.models.family import Family
+from ml4ray.models.losses import LossFamily
 from ml4ray.models.stopping import Stopper
+from ml4ray.scoring.losses import Loss
+
+_TAKE_HINTS = ("Logloss", "MultiClass", "RMSE", "Poisson")  # MAE, for one, fails with a hint
+HIGHEST_POWER = 1.99  # CatBoost has no gamma loss, and refuses a Tweedie power of 2
 
 
-class CatBoost(Family, CatBoostModel):
+class CatBoost(LossFamily, CatBoostModel):
+    loss_parameter = "loss_function"
     stops_on_time = True
     threaded = True
 
@@ -33,12 +38,14 @@ class CatBoost(Family, CatBoostModel):
         params = {**self._get_model_params(), "thread_count": num_cpus}
         metric = params["eval_metric"]
         usual = "Logloss" if self.problem_type == "binary" else "MultiClass"
-        if regression := self.problem_type == "regression":
+        if regression := self.problem_type in ("regression", "quantile"):
             usual = CATBOOST_EVAL_METRIC_TO_LOSS_FUNCTION.get(metric, metric)
         loss = params.get("loss_function", usual)
+        if self.loss:
+            loss = metric = _loss_function(self.loss)
         # CatBoost hands a callback the whole history of each metric, every round. This halves it.
-        params["loss_function"] = loss if ":" in loss else f"{loss}:hints=skip_train~true"
-        if params["loss_function"].startswith(f"{metric}:"):
+        params["loss_function"] = f"{loss}:hints=skip_train~true" if loss in _TAKE_HINTS else loss
+        if metric in (loss, loss.partition(":")[0]):
             params["eval_metric"] = params["loss_function"]
 
         def pool_rows() -> tuple[catboost.Pool, catboost.Pool | None]:
@@ -67,10 +74,18 @@ class CatBoost(Family, CatBoostModel):
 
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         X, threads = self.preprocess(X, **kwargs), self.prediction_threads(-1)
-        if self.problem_type == "regression":
+        if self.problem_type in ("regression", "quantile"):
             return self.model.predict(X, thread_count=threads)
         proba = self.model.predict_proba(X, thread_count=threads)
         return self._convert_proba_to_unified_form(proba)
+
+
+def _loss_function(loss: Loss) -> str:
+    if loss.levels:
+        many = "Multi" * (len(loss.levels) > 1)
+        return f"{many}Quantile:alpha={','.join(map(str, loss.levels))}"
+    tweedie = f"Tweedie:variance_power={min(loss.power, HIGHEST_POWER)}"
+    return {"absolute": "MAE", "log": "RMSE", "poisson": "Poisson"}.get(loss.kind, tweedie)
 
 
 class _Callback:
@@ -80,5 +95,9 @@ class _Callback:
         self._sign = -1 if metric and is_maximizable_metric(metric) else 1
 
     def after_iteration(self, info: Any) -> bool:
-        loss = self._sign * info.metrics["validation"][self._metric][-1] if self._metric else None
-        return not self._stopper.stop_after(loss)
+        if not self._metric:
+            return not self._stopper.stop_after(None)
+        histories = info.metrics["validation"]
+        # CatBoost respells a loss that has parameters, which is then the only metric.
+        history = histories.get(self._metric) or next(iter(histories.values()))
+        return not self._stopper.stop_after(self._sign * history[-1])

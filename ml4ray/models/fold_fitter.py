@@ -119,7 +119,7 @@ class FoldFitter:
         model = kind(
             path=tempfile.gettempdir(),  # nothing is saved here; without a path AutoGluon makes one
             name=f"S1F{place + 1}",  # as a bag names its folds
-            problem_type=self.target.task,
+            problem_type=self.target.problem_type,
             eval_metric=self.objective.scorer,
             hyperparameters={"ag_args_fit": dict(self.objective.fit_arguments), **fit.params},
         )

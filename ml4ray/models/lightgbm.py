@@ -13,17 +13,20 @@ from autogluon.tabular.models.lgb.hyperparameters.parameters import (
     get_lgb_objective,
 )
 
-from ml4ray.models.family import Family
 from ml4ray.models.label_columns import LabelColumns, fit_label_columns
+from ml4ray.models.losses import LossFamily
 from ml4ray.models.pairs import Pair, choose_pairs, with_pairs
+from ml4ray.scoring.losses import Loss
 
 ADDED_COLUMNS = ("column_pairs", "target_means", "crosses")  # ml4ray's own parameters
 
 
-class LightGBM(Family, LGBModel):
+class LightGBM(LossFamily, LGBModel):
+    loss_parameter = "objective"
     stops_on_time = True
     threaded = True
     shapes_preprocessing = ADDED_COLUMNS
+    model: Any  # a booster, or one for each quantile
     pairs: Sequence[Pair] = ()
     label_columns = LabelColumns()
 
@@ -41,7 +44,7 @@ class LightGBM(Family, LGBModel):
     ) -> None:
         stopper = self.start_stopper(len(X), time_limit)
         metric, _ = self._get_stopping_metric_internal()
-        native = isinstance(metric, str)
+        native = bool(self.loss) or isinstance(metric, str)
         # An added column could undo another's constraint, and a list has no entry for it.
         listed = any(isinstance(value, list | tuple) for value in self.params.values())
         if listed or self.params_aux.get("monotone"):
@@ -58,6 +61,8 @@ class LightGBM(Family, LGBModel):
         }
         params = {**task, "metric": metric if native else "None", **self._get_model_params()}
         params["num_threads"] = num_cpus
+        per_booster = _loss_parameters(self.loss) if self.loss else [{}]
+        task |= per_booster[len(per_booster) // 2]
         pairs, means, crosses = (params.pop(name, 0) for name in ADDED_COLUMNS)
         rounds = params.pop("num_boost_round", DEFAULT_NUM_BOOST_ROUND)
         binning = lgb.Dataset(None, params=params).get_params()
@@ -84,25 +89,29 @@ class LightGBM(Family, LGBModel):
         train, val = self.cached(("bins", repr(binning), self.balanced, self.stops_early), bin_rows)
         if directions := self.monotone(self._source_columns()):
             params["monotone_constraints"] = directions
-        booster = lgb.Booster(params, train)
+        boosters = [lgb.Booster(params | own, train) for own in per_booster]
         if val is not None:
-            booster.add_valid(val, "val")
+            for booster in boosters:
+                booster.add_valid(val, "val")
 
         def own(output: np.ndarray, _: lgb.Dataset) -> tuple[str, float, bool]:
             return "loss", self.stopping_loss(y_val, output, sample_weight_val), False
 
+        def loss(booster: lgb.Booster) -> float:
+            _, _, score, higher_is_better = booster.eval_valid(None if native else own)[0][:4]
+            return -score if higher_is_better else score
+
         for _ in range(rounds):
-            booster.update()
-            loss = None
-            if val is not None:
-                _, _, score, higher_is_better = booster.eval_valid(None if native else own)[0][:4]
-                loss = -score if higher_is_better else score
-            if stopper.stop_after(loss):
+            for booster in boosters:
+                booster.update()
+            if stopper.stop_after(None if val is None else sum(map(loss, boosters))):
                 break
-        booster.best_iteration = stopper.rounds
-        if not (self.trial and self.trial.screen):
-            booster.model_from_string(booster.model_to_string())  # sheds the rounds past the best
-        self.model = booster.free_dataset()
+        for booster in boosters:
+            booster.best_iteration = stopper.rounds
+            if not (self.trial and self.trial.screen):
+                booster.model_from_string(booster.model_to_string())  # sheds the later rounds
+            booster.free_dataset()
+        self.model = boosters if self.problem_type == "quantile" else boosters[0]
         self.params_trained["num_boost_round"] = stopper.rounds
 
     def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> pd.DataFrame:
@@ -114,4 +123,17 @@ class LightGBM(Family, LGBModel):
         return [source.get(name, name) for name in self._features_internal]
 
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
-        return super()._predict_proba(X, **{**kwargs, "num_cpus": self.prediction_threads(0)})
+        threads = self.prediction_threads(0)
+        if self.problem_type != "quantile":
+            return super()._predict_proba(X, **{**kwargs, "num_cpus": threads})
+        X = self.preprocess(X)
+        return np.column_stack([each.predict(X, num_threads=threads) for each in self.model])
+
+
+def _loss_parameters(loss: Loss) -> list[dict[str, Any]]:
+    """Return what makes a booster train and stop on a loss. Each quantile needs its own booster."""
+    name = {"absolute": "l1", "log": "l2", "pinball": "quantile"}.get(loss.kind, loss.kind)
+    shared: dict[str, Any] = {"objective": name, "metric": name}
+    if loss.kind == "tweedie":
+        shared["tweedie_variance_power"] = loss.power
+    return [shared | {"alpha": level} for level in loss.levels] or [shared]

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ import pandas as pd
 from scipy.special import expit, logit, softmax
 
 from ml4ray.models.basis import Basis
-from ml4ray.models.family import Family
 from ml4ray.models.label_columns import LabelColumns, fit_label_columns
-from ml4ray.models.perceptron import Examples, Link, Perceptron, Schedule
+from ml4ray.models.losses import LossFamily
+from ml4ray.models.perceptron import Examples, Perceptron, Schedule
+from ml4ray.scoring.metrics import root_mean_squared_error
 
 DEFAULTS = {
     "width": 128,
@@ -29,14 +29,10 @@ DEFAULTS = {
 }
 MAX_CELLS = 100_000_000  # of the training matrix; a larger table is sampled
 CHUNK_ROWS = 20_000
-_LINKS: dict[str, Link] = {
-    "regression": np.asarray,
-    "binary": expit,
-    "multiclass": partial(softmax, axis=1),
-}
+MAX_LOG = 15  # of a prediction over the label's mean
 
 
-class Network(Family):
+class Network(LossFamily):
     """A perceptron over ramps of the numbers, one-hot levels, and target means of many levels."""
 
     ag_key = "ML4RAY_MLP"
@@ -82,7 +78,7 @@ class Network(Family):
         epochs = max(params["epochs"], params["min_steps"] // max(1, len(matrix) // batch))
         rule = params["learning_rate"], params["weight_decay"], params["dropout"]
         schedule = wanted = Schedule(epochs, batch, *rule)
-        rows = Examples(matrix, target, weights, _LINKS[self.problem_type])
+        rows = Examples(matrix, target, weights, self._gradient)
         if time_limit is not None:
             # Cut off at a high rate, it would be far worse than at the end of a shorter schedule.
             seconds = copy.deepcopy(self.model).epoch_seconds(rows, schedule)
@@ -91,7 +87,7 @@ class Network(Family):
         val = None if X_val is None else list(self._matrices(self.preprocess(X_val)))
         best = self.model.values.copy()
         for done, _ in enumerate(self.model.train(rows, schedule, rng), start=1):
-            loss = self.stopping_loss(y_val, self._output(val), sample_weight_val) if val else None
+            loss = self._val_loss(y_val, self._output(val), sample_weight_val) if val else None
             stop = stopper.stop_after(loss)
             if stopper.rounds == done:
                 best = self.model.values.copy()
@@ -126,12 +122,44 @@ class Network(Family):
             np.float32
         )
         mean = (target * weights).sum(axis=0) / weights.sum()
-        if self.problem_type == "regression":
+        if self.loss and self.loss.power:
+            self.unit = 0, 1
+            return target, 0 * mean
+        if not self.num_classes:
             # The label may be in any units, if the run does not standardise it.
             self.unit = float(mean[0]), float(target.std() or 1)
-            return (target - mean) / self.unit[1], 0 * mean
+            target, levels = (target - mean) / self.unit[1], self._levels
+            if levels is None:
+                return target, 0 * mean
+            return target.repeat(len(levels), axis=1), np.quantile(target, levels)
         mean = np.clip(mean, 1e-6, 1 - 1e-6)
         return target, np.log(mean) if many else logit(mean)
+
+    @property
+    def _levels(self) -> np.ndarray | None:
+        """The quantiles that the outputs learn. Absolute errors are lowest at the median."""
+        loss = self.loss
+        if loss is None or loss.is_relative:
+            return None
+        return np.array(loss.levels or [0.5], np.float32)
+
+    def _link(self, output: np.ndarray) -> np.ndarray:
+        if self.problem_type in ("binary", "multiclass"):
+            return expit(output) if self.problem_type == "binary" else softmax(output, axis=1)
+        return np.exp(output.clip(-MAX_LOG, MAX_LOG)) if self.loss and self.loss.power else output
+
+    def _gradient(self, output: np.ndarray, target: np.ndarray) -> np.ndarray:
+        if (levels := self._levels) is not None:
+            return (output > target) - levels
+        mean, loss = self._link(output), self.loss
+        return (mean - target) * mean ** (1 - loss.power) if loss and loss.power else mean - target
+
+    def _val_loss(self, y: pd.Series, output: np.ndarray, weights: np.ndarray | None) -> float:
+        if self.loss is None:
+            return self.stopping_loss(y, output, weights)
+        if self.loss.kind == "log":  # the label is a logarithm already
+            return root_mean_squared_error(y.to_numpy(), output, weights)
+        return self.loss(y.to_numpy(), output, weights)
 
     def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> pd.DataFrame:
         return self.label_columns(X)
@@ -141,10 +169,10 @@ class Network(Family):
             yield self.basis(X.iloc[at : at + CHUNK_ROWS]) - self.middle
 
     def _output(self, matrices: Iterable[np.ndarray]) -> np.ndarray:
-        output = _LINKS[self.problem_type](np.vstack(list(map(self.model.output, matrices))))
-        if self.problem_type == "regression":
-            return self.unit[0] + self.unit[1] * output[:, 0].astype(float)
-        return output if self.problem_type == "multiclass" else output[:, 0]
+        output = self._link(np.vstack(list(map(self.model.output, matrices))))
+        if self.problem_type in ("regression", "quantile"):
+            output = self.unit[0] + self.unit[1] * output.astype(float)
+        return output if self.problem_type in ("multiclass", "quantile") else output[:, 0]
 
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         return self._output(self._matrices(self.preprocess(X, **kwargs)))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-Link = Callable[[np.ndarray], np.ndarray]  # its loss's gradient must be link(output) - target
+Gradient = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of the loss, from outputs and targets
 SCALE_RATE = 6  # of the inputs' scales, over that of the other parameters
 WARM_UP = 0.1  # of the steps
 NOISE_ROWS = 4096  # of the dropout masks, which are drawn once
@@ -26,7 +26,7 @@ class Examples(NamedTuple):
     X: np.ndarray
     target: np.ndarray
     weights: np.ndarray
-    link: Link
+    gradient: Gradient
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class Perceptron:
 
     def epoch_seconds(self, examples: Examples, schedule: Schedule) -> float:
         """Time an epoch from its first few steps, which change the parameters."""
-        (X, target, weights, link), few = examples, slice(TIMED_STEPS * schedule.batch)
-        some = Examples(X[few], target[few], weights[few], link)
+        (X, target, weights, gradient), few = examples, slice(TIMED_STEPS * schedule.batch)
+        some = Examples(X[few], target[few], weights[few], gradient)
         epochs = self.train(some, replace(schedule, epochs=2), np.random.default_rng(0))
         next(epochs)  # which also sets the training up
         begun = time.monotonic()
@@ -69,7 +69,7 @@ class Perceptron:
         self, examples: Examples, schedule: Schedule, rng: np.random.Generator
     ) -> Iterator[None]:
         """Train, and yield after each epoch."""
-        X, target, weights, link = examples
+        X, target, weights, loss_gradient = examples
         gradient, mean, square, speed, decay = np.zeros((5, len(self.values)), np.float32)
         parameters, gradients = self._views(self.values), self._views(gradient)
         speed[:], speed[: X.shape[1]] = 1, SCALE_RATE
@@ -84,7 +84,7 @@ class Perceptron:
             for step, rows in enumerate(batches):
                 inputs, masks = X[rows], [noise[start : start + batch] for start in starts[step]]
                 output, activations, slopes = _forward(parameters, inputs, masks)
-                error = (link(output) - target[rows]) * weights[rows] / np.float32(batch)
+                error = loss_gradient(output, target[rows]) * weights[rows] / np.float32(batch)
                 for layer in range(hidden, -1, -1):
                     np.matmul(activations[layer].T, error, out=gradients[2 * layer + 1])
                     gradients[2 * layer + 2][:] = error.sum(axis=0)

@@ -9,13 +9,15 @@ from autogluon.tabular.models import XGBoostModel
 from autogluon.tabular.models.xgboost.xgboost_utils import OheFeatureGenerator
 from scipy import sparse
 
-from ml4ray.models.family import Family
+from ml4ray.models.losses import LossFamily
+from ml4ray.scoring.losses import Loss
 
 CHUNK_CELLS = 2_000_000
 MIN_DELTA = 2e-6  # AutoGluon's, for a loss that creeps towards zero
 
 
-class XGBoost(Family, XGBoostModel):
+class XGBoost(LossFamily, XGBoostModel):
+    loss_parameter = "objective"
     stops_on_time = True
     threaded = True
     shapes_preprocessing = ("proc.", "enable_categorical", "max_bin", "booster")
@@ -36,7 +38,9 @@ class XGBoost(Family, XGBoostModel):
         params = {"tree_method": "hist", **self._get_model_params(), "n_jobs": num_cpus}
         rounds, levels = params.pop("n_estimators"), params.pop("proc.max_category_levels")
         self._ohe = not params.pop("enable_categorical", False)
-        metric = self.get_eval_metric()
+        if self.loss:
+            params |= _loss_parameters(self.loss)
+        metric = params["eval_metric"] if self.loss else self.get_eval_metric()
         if isinstance(metric, str):
             params["eval_metric"] = metric
 
@@ -88,3 +92,19 @@ class XGBoost(Family, XGBoostModel):
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         self.model.set_param({"nthread": self.prediction_threads(0)})
         return self.model.inplace_predict(self.preprocess(X, **kwargs), validate_features=False)
+
+
+def _loss_parameters(loss: Loss) -> dict[str, Any]:
+    """Return what makes a booster train and stop on a loss."""
+    objective, metric = {
+        "absolute": ("reg:absoluteerror", "mae"),
+        "log": ("reg:squarederror", "rmse"),
+        "poisson": ("count:poisson", "poisson-nloglik"),
+        "gamma": ("reg:gamma", "gamma-nloglik"),
+        "tweedie": ("reg:tweedie", f"tweedie-nloglik@{loss.power}"),
+        "pinball": ("reg:quantileerror", "quantile"),
+    }[loss.kind]
+    params: dict[str, Any] = {"objective": objective, "eval_metric": metric}
+    if loss.kind == "tweedie":
+        params["tweedie_variance_power"] = loss.power
+    return params | {"quantile_alpha": np.array(loss.levels)} if loss.levels else params

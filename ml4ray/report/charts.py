@@ -161,19 +161,25 @@ def calibration(scored: Scored) -> Figure:
     return _figure(data, "Predicted probability", "Observed share", 340)
 
 
-def confusion(scored: Scored) -> Figure:
+def confusion(y: np.ndarray, predicted: np.ndarray, classes: Sequence[Any]) -> Figure:
     """Draw the confusion matrix of the commonest classes."""
-    output = scored.output if scored.decisions is None else scored.decisions
-    predicted = output.argmax(axis=1) if output.ndim == 2 else (output > 0.5).astype(int)
-    size = len(scored.target.classes)
-    counts = np.bincount(scored.rows.y * size + predicted, minlength=size**2).reshape(size, size)
+    size = len(classes)
+    counts = np.bincount(y * size + predicted, minlength=size**2).reshape(size, size)
     common = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:MAX_CLASSES])
-    names = [_label(scored.target.classes[code]) for code in common]
+    names = [_label(classes[code]) for code in common]
     cells, colours = counts[np.ix_(common, common)].tolist(), [[0, "#f8fafc"], [1, COLOURS[0]]]
     trace = {"type": "heatmap", "z": cells, "x": names, "y": names, "texttemplate": "%{z}"}
     trace |= {"colorscale": colours, "showscale": False}
     across, down = {"type": "category"}, {"type": "category", "autorange": "reversed"}
     return _figure([trace], "Predicted", "Actual", 340, xaxis=across, yaxis=down)
+
+
+def quantile_shares(scored: Scored) -> Figure:
+    """Draw the share of labels below each predicted quantile. A tie counts for half."""
+    y, levels = scored.rows.y[:, None], scored.target.quantiles
+    below = np.average(np.sign(scored.output - y) / 2 + 0.5, 0, scored.rows.weights)
+    model = _points(levels, below.tolist(), "model", "lines+markers", line={"color": COLOURS[0]})
+    return _figure([_reference([0, 1], [0, 1], "perfect"), model], "Level", "Share below", 340)
 
 
 def residuals(scored: Scored) -> list[Figure]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ml4ray.report.text import duration, number, table
+from ml4ray.runs.layout import all_warnings
 
 
 def score_line(summary: dict[str, Any]) -> str:
@@ -21,6 +22,56 @@ def backtest_line(held_out: dict[str, Any]) -> str | None:
         f"Periods differ: in backtests from {len(values)} earlier origins, a quick model scored "
         f"{number(min(values))} to {number(max(values))}"
     )
+
+
+def kind_of(record: dict[str, Any]) -> str:
+    """Name the rows that a run's score is quoted on."""
+    kind = record["held_out"]["kind"]
+    return (
+        "Held-out" if kind == "holdout" else f"{kind.partition(',')[0].capitalize()} (optimistic)"
+    )
+
+
+def interval_line(record: dict[str, Any]) -> str | None:
+    """Say what intervals covered in later periods, where the future need not be like the past."""
+    reached = [
+        f"{float(asked):.0%} intervals covered {sum(shares) / len(shares):.0%} "
+        f"({min(shares):.0%} to {max(shares):.0%} by period)"
+        for asked, shares in record.get("interval_backtests", {}).items()
+        if shares
+    ]
+    return f"In backtests, {' and '.join(reached)}" if reached else None
+
+
+def plain_decision_line(record: dict[str, Any]) -> str:
+    """Say how a run with no rule chooses a class."""
+    if (cut := record["decision_threshold"]) is None:
+        return "The likeliest class is predicted"
+    return f"{record['classes'][1]!r} is predicted above a probability of {number(cut)}"
+
+
+def decision_lines(record: dict[str, Any]) -> list[str]:
+    """Say what a run's decision rule is, and how it did beside the best constant."""
+    if not (decision := record.get("decision")):
+        return []
+    ((key, value),) = decision["asked"].items()
+    how = "each row gets the class with the lowest expected cost"
+    if record["decision_threshold"] is not None:
+        how = plain_decision_line(record)
+    elif key == "metric":
+        how = "the likeliest class is predicted, after rare classes are weighted up"
+    lines = [f"Rule for decision.{key}{f'={value}' * (key != 'costs')}: {how}"]
+    for rows, result in ((kind_of(record), decision["held_out"]), ("Test", decision["test"])):
+        if result:
+            rates = [n for n in ("precision", "recall") if n in result and n != decision["measure"]]
+            others = [f"{name} {number(result[name])}" for name in rates]
+            others += [f"{result['flagged']:.1%} flagged"] if rates else []
+            lines.append(
+                f"{rows} {decision['measure']} {number(result['value'])}"
+                + (f" ({', '.join(others)})" if others else "")
+                + f"; always {decision['constant_class']!r} gives {number(result['constant'])}"
+            )
+    return lines
 
 
 def search_state(search: dict[str, Any]) -> str | None:
@@ -84,13 +135,12 @@ def summary_lines(record: dict[str, Any], path: str) -> list[str]:
         lines = [f"Search, {duration(search['elapsed_seconds'])}:"]
         where = "held out" if held_out["kind"] == "holdout" else "on one fold"
         lines += table([("Spec", "Trials", "Winner", f"Against the defaults, {where}"), *rows])
-    kind = "Held-out" if held_out["kind"] == "holdout" else "Out-of-fold (optimistic)"
-    lines.append(f"{kind} {score_line(held_out)}")
-    if backtests := backtest_line(held_out):
-        lines.append(backtests)
+    lines.append(f"{kind_of(record)} {score_line(held_out)}")
+    lines += filter(None, [backtest_line(held_out), interval_line(record)])
     if record["test"]:
         lines.append(f"Test {score_line(record['test'])}")
+    lines += decision_lines(record)
     microseconds = record["inference_seconds_per_row"] * 1e6
     lines.append(f"Model: {record['best_model']}, {microseconds:,.1f} microseconds a row")
-    lines += [f"Warning: {warning}" for warning in record["warnings"]]
+    lines += [f"Warning: {warning}" for warning in all_warnings(record)]
     return [*lines, f"Run: {path} ({duration(record['seconds'])}). Open its report.html for more."]

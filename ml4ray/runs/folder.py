@@ -154,6 +154,23 @@ def lock(store: Store, fingerprint: Fingerprint, *, overwrite: bool) -> Iterator
         held.release()
 
 
+@contextmanager
+def lock_finished(store: Store) -> Iterator[LockedFolder]:
+    """Hold the folder of a finished run for the block, to publish that run again."""
+    held = lease.Lease(store)
+    held.acquire()
+    try:
+        begun, model = read_marker(store, FINGERPRINT), published(store)
+        if model is None or (begun and begun["id"] != model[1]["id"]):
+            raise InputError(f"{store.location} holds an unfinished run. Repeat its command first.")
+        run_id = model[1]["id"]
+        yield LockedFolder(
+            store, run_id, held, LogWriter(store, f"{LOGS}/{run_id}", held.holder), []
+        )
+    finally:
+        held.release()
+
+
 def _continued(store: Store, fingerprint: Fingerprint, overwrite: bool) -> str | None:
     """Return the id of the run to continue, or None to start a new one."""
     earlier, model = read_marker(store, FINGERPRINT), published(store)

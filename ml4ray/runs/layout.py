@@ -14,6 +14,8 @@ FORMAT = 2
 RUN = "run.json"  # written last: with it, the folder holds a whole model
 FINGERPRINT = "question.json"
 PROBE = "probe.parquet"
+UNSEEN = "unseen.parquet"  # of a classification, to choose decision rules on
+INTERVALS = "intervals.json"  # of a regression
 COMMON_FILES = (RUN, PROBE, "config.yaml", "leaderboard.csv")  # of a roster and of a recipe
 LOGS = "log"
 # These are in log/<the run's id>/.
@@ -58,6 +60,11 @@ def published(store: Store) -> tuple[str, dict[str, Any]] | None:
             return prefix, record
     record = read_marker(store, _STAGING + RUN)
     return (_STAGING, record) if record and record["format_version"] == 1 else None
+
+
+def all_warnings(record: dict[str, Any]) -> list[str]:
+    """Return the warnings of a run.json: the fit's, and that of a rule, which may be replaced."""
+    return [*record["warnings"], *filter(None, [(record.get("decision") or {}).get("warning")])]
 
 
 def model_files(store: Store) -> set[str]:

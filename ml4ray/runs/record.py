@@ -42,8 +42,9 @@ class RunRecord:
             "kind": self.kind,
             "source": location_of(self.source),
             "label": self.target.name,
-            "problem_type": self.target.task,
+            "problem_type": self.target.problem_type,
             "classes": list(self.target.classes),
+            "quantiles": list(self.target.quantiles),
             "eval_metric": self.eval_metric,
             "decision_threshold": self.decision_threshold,
             **self.details,
@@ -57,12 +58,27 @@ class RunRecord:
 
     def publish(self, bundle: Path, journal: Journal) -> None:
         """Add the record to a local folder that holds the model, and make that the run's."""
-        settings = json.loads(json.dumps(self.settings, default=_plain))
-        (bundle / "config.yaml").write_text(yaml.safe_dump(settings, sort_keys=False), "utf-8")
+        write_settings(bundle, self.settings)
         write_report_csv(self.leaderboard, bundle / "leaderboard.csv")
-        record = self.to_json(journal) | {"files": Store(bundle).files()}
-        (bundle / RUN).write_text(json.dumps(record, indent=2, default=_plain) + "\n", "utf-8")
+        write_record(bundle, self.to_json(journal))
         journal.folder.publish(bundle)
+
+
+def write_settings(bundle: Path, settings: Mapping[str, Any]) -> None:
+    plain = json.loads(json.dumps(settings, default=_plain))
+    (bundle / "config.yaml").write_text(yaml.safe_dump(plain, sort_keys=False), "utf-8")
+
+
+def write_record(bundle: Path, record: dict[str, Any]) -> None:
+    """Write run.json, with the list of the bundle's other files."""
+    text = json.dumps(record | {"files": Store(bundle).files()}, indent=2, default=_plain)
+    (bundle / RUN).write_text(text + "\n", "utf-8")
+
+
+def decision_record(decision: dict[str, Any] | None, metric_cut: float | None) -> dict[str, Any]:
+    """Return the keys of run.json that say how a run decides. A rule overrides the metric's cut."""
+    cut = decision["rule"]["cut"] if decision else metric_cut
+    return {"decision": decision, "decision_threshold": cut, "metric_threshold": metric_cut}
 
 
 def location_of(table: Any) -> str | None:

@@ -16,6 +16,8 @@ MAX_CLASSES = 50  # the commonest of which are each tried
 
 def best_constant(rows: Rows, target: Target, metric: Metric) -> np.ndarray:
     """Return the one output that scores best on these rows, in the form of a model's for a row."""
+    if target.quantiles:
+        return np.quantile(rows.y, target.quantiles, weights=rows.weights, method="inverted_cdf")
     sample = rows.take(np.arange(0, len(rows), 1 + len(rows) // MAX_ROWS))
     scored = Scored(sample, np.empty(0), target, metric)
 

@@ -15,6 +15,7 @@ MAX_MEMBERS = 8
 LEAST_WEIGHT = 0.04  # below it, a member costs more at prediction than it gains
 MAX_ROWS = 40_000
 MAX_METRIC_ROWS = 4000  # where each step has to call the metric itself
+MAX_LOSS_CELLS = 24_000  # rows times levels, where it works out a loss that is slower than these
 _SQUARED = ("root_mean_squared_error", "mean_squared_error", "r2")
 
 # From one mixture per row of an array, the loss of each.
@@ -63,12 +64,17 @@ def _terms(stacked: np.ndarray, scored: Scored, at: np.ndarray) -> tuple[np.ndar
     # Log loss is a steadier guide than ranks or flags, which small changes do not move.
     logarithmic = classes and (metric.scorer.needs_pred or metric.name in ("log_loss", *RANKING))
     squared = not classes and metric.name in _SQUARED
+    loss = metric.loss
     most = MAX_ROWS if logarithmic or squared else MAX_METRIC_ROWS
+    if loss:
+        most = MAX_LOSS_CELLS // max(2, len(loss.levels))
     at = at[stratified_parts(scored.rows.y[at], 1 + len(at) // most)[0]]
     rows, outputs = replace(scored.rows, X=scored.rows.X.iloc[:, :0]).take(at), stacked[:, at]
     y, weights = rows.y, np.ones(len(at)) if rows.weights is None else rows.weights
     if squared:
         return outputs - y, lambda errors: (errors**2 * weights).sum(axis=1)
+    if loss:
+        return outputs, lambda means: (loss.of_rows(y, means) * weights).sum(axis=1)
     if logarithmic:
         binary = outputs.ndim == 2
         right = np.where(y, outputs, 1 - outputs) if binary else outputs[:, np.arange(len(y)), y]

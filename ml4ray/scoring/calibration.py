@@ -4,11 +4,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import expit, logit, softmax
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import chdtri, expit, log_softmax, logit, softmax
 
 from ml4ray.data.dataset import Rows
 from ml4ray.scoring.metrics import log_loss
+from ml4ray.scoring.rule import log_probabilities
 from ml4ray.scoring.scored import Scored
 from ml4ray.scoring.thresholds import DEFAULT_CUT, best_cut, cross_fitted_flags
 from ml4ray.splits.policy import stratified_parts
@@ -17,6 +18,8 @@ PARTS = 5
 MIN_ROWS = 100
 MIN_OTHER_ROWS = 20  # outside the commonest class
 MAX_ROWS = 50_000  # that a temperature is fitted on
+MAX_CELLS = 500_000  # rows times classes, that a recalibration is fitted on
+SIGNIFICANCE = 0.01
 
 
 def scale(proba: np.ndarray, temperature: float) -> np.ndarray:
@@ -50,6 +53,33 @@ def calibrate(rows: Rows, proba: np.ndarray) -> tuple[float | None, np.ndarray]:
     gains = [loss(at, proba[at]) - loss(at, crossed[at]) for at in parts]
     helps = np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
     return (fit(everything[::stride]), crossed) if helps else (None, proba)
+
+
+def recalibration(rows: Rows, output: np.ndarray) -> tuple[float, list[float]]:
+    """Return the slope and each class's offset that make the log probabilities right.
+
+    They change nothing unless a likelihood-ratio test says that they help. They do where classes
+    were balanced, which no temperature undoes.
+    """
+    classes = 2 if output.ndim == 1 else output.shape[1]
+    at = stratified_parts(rows.y, 1 + len(rows) * classes // MAX_CELLS)[0]
+    logs, truth = log_probabilities(output[at]), rows.y[at, None] == np.arange(classes)
+    weights = np.ones(len(at)) if rows.weights is None else rows.weights[at] + 1e-12
+    # Scaled so that they sum to the number of equal rows that would have the same noise.
+    weights = (weights * weights.sum() / (weights @ weights))[:, None]
+
+    def loss(terms: np.ndarray) -> tuple[float, np.ndarray]:
+        fitted = log_softmax(terms[0] * logs + terms[1:], axis=1)
+        errors = weights * (np.exp(fitted) - truth)
+        # A weak prior keeps the offset of a class with no rows finite.
+        value = terms[1:] @ terms[1:] / 20 - (weights * truth * fitted).sum()
+        return value, np.append((errors * logs).sum(), errors.sum(axis=0) + terms[1:] / 10)
+
+    plain, bounds = np.append(1.0, np.zeros(classes)), [(0.05, 5), *[(None, None)] * classes]
+    best = minimize(loss, plain, jac=True, bounds=bounds, tol=1e-7)
+    helps = 2 * (loss(plain)[0] - best.fun) > chdtri(classes, SIGNIFICANCE)
+    slope, *offsets = (best.x if helps else plain).round(6).tolist()
+    return slope, offsets
 
 
 def at_predicted_shares(rows: Rows, proba: np.ndarray) -> Rows:

@@ -19,12 +19,23 @@ from ml4ray.config.schema import Task
 from ml4ray.errors import InputError, unknown
 from ml4ray.host.own_code import imported, pickled_by_value
 from ml4ray.internals.autogluon import function_of, with_function
+from ml4ray.scoring.losses import Loss, deviance
 
 _ALIASES = {
     "logloss": "log_loss",
     "nll": "log_loss",
     "auc": "roc_auc",
     "pr_auc": "average_precision",
+}
+_DEVIANCES = ("poisson_deviance", "tweedie_deviance", "gamma_deviance")
+_LOSSES = {"mean_absolute_error": Loss("absolute"), "root_mean_squared_log_error": Loss("log")}
+# The loss that fits each of scikit-learn's functions, where it is given as the user's own metric.
+_FUNCTION_LOSSES = {
+    metrics.mean_absolute_error: Loss("absolute"),
+    metrics.mean_squared_log_error: Loss("log"),
+    metrics.root_mean_squared_log_error: Loss("log"),
+    metrics.mean_poisson_deviance: Loss("poisson", 1),
+    metrics.mean_gamma_deviance: Loss("gamma", 2),
 }
 PROPER = ("log_loss", "brier")  # best for the true probabilities, which balancing distorts
 RANKING = ("roc_auc", "average_precision", "gini")
@@ -40,6 +51,7 @@ class Metric:
     optimum: float | None  # on the scorer's scale; None for a user's own metric
     tunes_cut: bool = False  # whether a binary model ships with a cut chosen for this metric
     floor: float = -np.inf  # the lowest prediction that a regression metric can score
+    loss: Loss | None = None  # that the boosters train on for it, if not their usual one
 
     @property
     def name(self) -> str:
@@ -60,6 +72,8 @@ class Metric:
         threshold: float = 0.5,
     ) -> float:
         """Score a model's output: numbers, class 1's probabilities, or a column per class."""
+        if self.loss and self.loss.levels:
+            return -self.loss(y, output, weights)
         if self.scorer.needs_pred and task != "regression":
             output = output.argmax(axis=1) if output.ndim == 2 else (output > threshold).astype(int)
         return float(self.scorer(y, output, sample_weight=weights))
@@ -122,31 +136,37 @@ def gini(y: np.ndarray, score: np.ndarray, sample_weight: np.ndarray | None = No
     return 2 * float(metrics.roc_auc_score(y, score, sample_weight=sample_weight)) - 1
 
 
+def _as_loss(name: str, function: Callable[..., float], **needs: bool) -> Scorer:
+    return make_scorer(name, function, optimum=0, greater_is_better=False, **needs)
+
+
 def _known(task: Task) -> dict[str, Scorer]:
     """Return the metrics that can be named for a task: AutoGluon's, with ours over them."""
-
-    def loss(name: str, function: Callable[..., float], **needs: bool) -> Scorer:
-        return make_scorer(name, function, optimum=0, greater_is_better=False, **needs)
-
     known = dict(METRICS[task])
     if task == "regression":
-        rmse = loss("root_mean_squared_error", root_mean_squared_error)
-        rmsle = loss("root_mean_squared_log_error", root_mean_squared_log_error)
+        rmse = _as_loss("root_mean_squared_error", root_mean_squared_error)
+        rmsle = _as_loss("root_mean_squared_log_error", root_mean_squared_log_error)
         return known | {rmse.name: rmse, "rmse": rmse, rmsle.name: rmsle, "rmsle": rmsle}
     known["log_loss"] = LOG_LOSS
     if task == "binary":
-        known["brier"] = loss("brier", metrics.brier_score_loss, needs_proba=True)
+        known["brier"] = _as_loss("brier", metrics.brier_score_loss, needs_proba=True)
         known["accuracy"] = known["acc"] = make_scorer("accuracy", accuracy, needs_class=True)
         known["f1"] = make_scorer("f1", f_beta, needs_class=True)
         known["gini"] = make_scorer("gini", gini, needs_threshold=True)
     return known
 
 
-def _named(name: str, task: Task) -> Scorer:
+def named_scorer(name: str, task: Task) -> Scorer:
     known = _known(task)
     name = _ALIASES.get(name.lower(), name.lower())
     if name in known:
         return known[name]
+    if found := deviance(name):
+        if task == "regression":
+            return _as_loss(*found)
+        raise InputError(f"The metric {name!r} cannot score a {task} problem.")
+    if "pinball" in name:
+        raise InputError(f"The metric {name!r} scores quantiles: set problem_type=quantile.")
     fbeta = re.fullmatch(r"f(?:beta_?)?(\d+(?:[._]\d+)?)(?:_(macro|micro|weighted))?", name)
     if fbeta and task != "regression" and (fbeta[2] or task == "binary"):
         options: dict[str, float | str] = {"beta": float(fbeta[1].replace("_", "."))}
@@ -155,7 +175,7 @@ def _named(name: str, task: Task) -> Scorer:
         return make_scorer(name, function, needs_class=True, metric_kwargs=options)
     if any(name in _known(other) for other in get_args(Task)):
         raise InputError(f"The metric {name!r} cannot score a {task} problem.")
-    raise unknown(f"{task} metric", name, known)
+    raise unknown(f"{task} metric", name, [*known, *(_DEVIANCES if task == "regression" else ())])
 
 
 class Portable:
@@ -221,14 +241,19 @@ def _output(labels: np.ndarray, task: Task) -> np.ndarray:
 
 def resolve_metric(config: Ml4Config, task: Task, y: np.ndarray, *, weighted: bool) -> Metric:
     """Return the config's metric, having tried it on some of the encoded labels `y`."""
+    if config.levels:
+        return _pinball(config, y)
     y = np.append(y[:200], [y.min(), y.max()] if task == "regression" else np.unique(y))
     wanted = config.eval_metric or ("rmse" if task == "regression" else "log_loss")
     if isinstance(wanted, str) and not re.search(r":|\.[A-Za-z_]", wanted):
-        scorer = _named(wanted, task)
-        metric = Metric(scorer, scorer.optimum)
+        scorer = named_scorer(wanted, task)
+        function = function_of(scorer)
+        loss = function if isinstance(function, Loss) else _LOSSES.get(scorer.name)
+        metric = Metric(scorer, scorer.optimum, loss=loss)
     else:
         function = imported(wanted, "metric") if isinstance(wanted, str) else wanted
-        metric = Metric(_custom(function, config, task, y), None)
+        loss = next((loss for known, loss in _FUNCTION_LOSSES.items() if known is function), None)
+        metric = Metric(_custom(function, config, task, y), None, loss=loss)
     if task == "regression":
         metric = replace(metric, floor=_floor(metric, y))
     elif task == "binary" and config.engine.tune_threshold and metric.scorer.needs_pred:
@@ -243,6 +268,15 @@ def resolve_metric(config: Ml4Config, task: Task, y: np.ndarray, *, weighted: bo
                 f"weights in {config.engine.sample_weight!r}."
             ) from None
     return metric
+
+
+def _pinball(config: Ml4Config, y: np.ndarray) -> Metric:
+    """Return a quantile problem's metric. If no label is negative, no quantile will be."""
+    if config.eval_metric not in (None, "pinball", "pinball_loss"):
+        raise InputError("A quantile problem is scored by pinball_loss. Clear eval_metric.")
+    loss = Loss("pinball", levels=config.levels)
+    scorer = _as_loss("pinball_loss", loss, needs_quantile=True)
+    return Metric(scorer, 0, floor=0 if y.min() >= 0 else -np.inf, loss=loss)
 
 
 def _floor(metric: Metric, y: np.ndarray) -> float:

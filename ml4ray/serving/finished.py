@@ -1,28 +1,31 @@
 """What every finished run offers: its records, predictions and metrics. Nothing starts Ray."""
 
 import io
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ml4ray.config.schema import Data
+from ml4ray.config.schema import Data, Task
 from ml4ray.config.section import parse_yaml
 from ml4ray.data.columns import Schema
 from ml4ray.data.reading import BATCH_CELLS, read_batches
 from ml4ray.data.target import Target
 from ml4ray.errors import InputError, unknown
 from ml4ray.host.quiet import quiet
-from ml4ray.runs.layout import FINGERPRINT, PROBE, published, read_marker
+from ml4ray.runs.layout import FINGERPRINT, INTERVALS, PROBE, published, read_marker
+from ml4ray.runs.probe import Output
 from ml4ray.runs.store import Store
 from ml4ray.serving.compatibility import Compatibility
 from ml4ray.serving.outputs import normalised
 
 if TYPE_CHECKING:
     from ml4ray.data.dataset import Rows
+    from ml4ray.scoring.intervals import Intervals
 
 # Rows times generated features, per call of the model. One text column can generate 10,000.
 FEATURE_CELLS = 16_000_000
@@ -37,15 +40,17 @@ class FinishedRun(ABC):
             if read_marker(store, FINGERPRINT):
                 problem = "has no model yet. Repeat its command to finish it"
             raise InputError(f"{store.location} {problem}.")
-        self._store = store
+        self.store = store
         self._prefix, self.record = found
-        self._schema = Schema.from_dict(self.record["schema"])
+        self.schema = Schema.from_dict(self.record["schema"])
         self.path = store.location
         self.label: str = self.record["label"]
         self.problem_type = self.record["problem_type"]
         self.classes: list[Any] = self.record["classes"]
         self.positive_class = self.classes[1] if self.problem_type == "binary" else None
-        self._target = Target(self.label, self.problem_type, tuple(self.classes))
+        self.quantiles: list[float] = self.record.get("quantiles", [])
+        task: Task = "regression" if self.quantiles else self.problem_type
+        self.target = Target(self.label, task, tuple(self.classes), tuple(self.quantiles))
         self._compatibility = Compatibility(self.path, self.record["versions"])
 
     def __repr__(self) -> str:
@@ -54,15 +59,15 @@ class FinishedRun(ABC):
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The resolved config, as plain values."""
-        return parse_yaml(self._read("config.yaml"), "config.yaml")
+        return parse_yaml(self.read("config.yaml"), "config.yaml")
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
         """A row per model of a roster run, or per trial of a recipe."""
-        return pd.read_csv(io.BytesIO(self._read("leaderboard.csv")))
+        return pd.read_csv(io.BytesIO(self.read("leaderboard.csv")))
 
-    def predict(self, data: Any, options: Data | None = None) -> pd.Series:
-        """Return one prediction per row, in order.
+    def predict(self, data: Any, options: Data | None = None) -> pd.Series | pd.DataFrame:
+        """Return one prediction per row, in order. A quantile run gives a column per level.
 
         `data` is a path, a table, one row as a dict, or a list of such rows. `options` say how
         it is written, where that differs from the training file. Raises InputError if it lacks
@@ -70,17 +75,28 @@ class FinishedRun(ABC):
 
         >>> run.predict({"age": 41, "city": "Ely"})
         """
-        return self._whole(data, False, options)[self.label]
+        predicted = self._whole(data, options=options)
+        return predicted if self.quantiles else predicted[self.label]
 
     def predict_proba(self, data: Any, options: Data | None = None) -> pd.DataFrame:
         """Return a float64 column per class, with rows that sum to one. See `predict`."""
-        return self._whole(data, True, options)
+        return self._whole(data, proba=True, options=options)
+
+    def predict_interval(
+        self, data: Any, coverage: float = 0.9, options: Data | None = None
+    ) -> pd.DataFrame:
+        """Return the columns lower, prediction and upper of a regression. See `predict`.
+
+        The share `coverage` of rows like the training rows have their label in the interval.
+        """
+        return self._whole(data, interval=coverage, options=options)
 
     def stream(
         self,
         data: Any,
         *,
         proba: bool = False,
+        interval: float | None = None,
         keep: Sequence[str] = (),
         options: Data | None = None,
     ) -> Iterator[pd.DataFrame]:
@@ -90,21 +106,23 @@ class FinishedRun(ABC):
 
         >>> for batch in run.stream("new.parquet", proba=True, keep=["id"]): ...
         """
-        if proba and not self.classes:
-            raise InputError("A regression has no class probabilities.")
-        keep, names = list(dict.fromkeys(keep)), self._schema.names
-        if clash := set(keep) & set(map(str, self.classes if proba else [self.label])):
+        columns, predict = self._form(proba, interval)
+        schema = self.schema if proba else self._deciding_schema
+        keep, names = list(dict.fromkeys(keep)), schema.names
+        if clash := set(keep) & set(map(str, columns)):
             raise InputError(f"The column to keep, {min(clash)!r}, has the name of a prediction.")
-        options = options or Data(missing_values=list(self._schema.missing_values))
+        options = options or Data(missing_values=list(self.schema.missing_values))
         rows = max(1, BATCH_CELLS // len(names))
         month_first = self.settings["data"].get("day_first") is False
-        schema = self._schema.month_first() if month_first else self._schema
+        schema = schema.month_first() if month_first else schema
         for batch in read_batches(data, options, names, exact=keep, rows=rows):
             for name in keep:
                 if name not in batch.columns:
                     raise unknown("column to keep", name, batch.columns)
-            predicted = self._predicted(schema.apply(batch, options), proba)
-            predicted = predicted.set_axis(batch.index)
+            X = schema.apply(batch, options)
+            values = self._in_parts(predict, X) if len(X) else self._nothing(proba, len(columns))
+            predicted = pd.DataFrame(values, batch.index, columns)
+            predicted = predicted.sort_index(axis=1) if proba else predicted
             yield pd.concat([batch[keep], predicted], axis=1) if keep else predicted
 
     def evaluate(self, data: Any) -> dict[str, float]:
@@ -120,7 +138,8 @@ class FinishedRun(ABC):
 
         options = Data.from_dict(self.settings["data"])
         weight_column = self.settings.get("engine", {}).get("sample_weight")
-        return self._metrics(load_test(data, self._target, self._schema, options, weight_column))
+        schema = self._deciding_schema
+        return self._metrics(load_test(data, self.target, schema, options, weight_column))
 
     def check_versions(self) -> None:
         """Load and check the model now, if it was saved with other packages than are installed."""
@@ -131,31 +150,60 @@ class FinishedRun(ABC):
     def _model(self) -> Any:
         if self._compatibility.misreads_xgboost() and self._uses_xgboost():
             raise self._compatibility.refusal("has XGBoost trees that this XGBoost may misread")
-        probe = self._read(PROBE) if PROBE in self.record["files"] else None
+        probe = self.read(PROBE) if PROBE in self.record["files"] else None
         return self._compatibility.checked(self._load_model, self._output, probe)
 
-    def _whole(self, data: Any, proba: bool, options: Data | None) -> pd.DataFrame:
-        parts = self.stream(data, proba=proba, options=options)
-        return pd.concat(parts, ignore_index=not isinstance(data, pd.DataFrame))
+    @property
+    def _deciding_schema(self) -> Schema:
+        """The columns that it takes to choose a class."""
+        return self.schema
 
-    def _predicted(self, X: pd.DataFrame, proba: bool) -> pd.DataFrame:
-        if not proba:
-            none = self._target.decode(np.empty(0, int if self.classes else float))
-            return pd.DataFrame({self.label: self._in_parts(self._labels, X) if len(X) else none})
-        values = self._in_parts(self._proba, X) if len(X) else np.empty((0, len(self.classes)))
-        return pd.DataFrame(normalised(values), columns=self.classes).sort_index(axis=1)
+    @cached_property
+    def _intervals(self) -> Intervals:
+        from ml4ray.scoring.intervals import Intervals
 
-    def _in_parts(
-        self, predict: Callable[[pd.DataFrame], np.ndarray], X: pd.DataFrame
-    ) -> np.ndarray:
+        if INTERVALS not in self.record["files"]:
+            raise InputError(
+                f"The run in {self.path} keeps no errors to make intervals from. Fit it again; "
+                "a recipe needs validation or test rows."
+            )
+        return Intervals(**json.loads(self.read(INTERVALS)))
+
+    def _whole(self, data: Any, **form: Any) -> pd.DataFrame:
+        return pd.concat(self.stream(data, **form), ignore_index=not isinstance(data, pd.DataFrame))
+
+    def _form(self, proba: bool, interval: float | None) -> tuple[list[Any], Output]:
+        """Return the names of a prediction's columns, and what works them out for typed rows."""
+        if proba and not self.classes:
+            raise InputError("A regression has no class probabilities.")
+        if interval is None:
+            if proba:
+                return self.classes, lambda X: normalised(self._proba(X))
+            return self.quantiles or [self.label], self._labels
+        if self.classes:
+            raise InputError(f"Intervals are for a regression, and {self.label!r} has classes.")
+        intervals = self._intervals
+        intervals.range(interval)
+        return ["lower", "prediction", "upper"], lambda X: intervals.around(
+            X, self._labels(X), interval
+        )
+
+    def _nothing(self, proba: bool, width: int) -> np.ndarray:
+        """Return the predictions of no rows, in the type that others would have."""
+        if self.classes and not proba:
+            return self.target.decode(np.empty(0, int))
+        return np.empty((0, width))
+
+    def _in_parts(self, predict: Output, X: pd.DataFrame) -> np.ndarray:
         """Call `predict` on as many rows at a time as keep the generated features small."""
         step = max(1, FEATURE_CELLS // (self._feature_count() + len(self.classes)))
         with quiet():
             parts = [predict(X.iloc[at : at + step]) for at in range(0, len(X), step)]
         return np.concatenate(parts)
 
-    def _read(self, name: str) -> bytes:
-        content = self._store.read(self._prefix + name)
+    def read(self, name: str) -> bytes:
+        """Return one of the run's files."""
+        content = self.store.read(self._prefix + name)
         if content is None:
             raise InputError(f"The run in {self.path} has lost its {name}.")
         return content

@@ -4,18 +4,24 @@ import json
 import pickle
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ml4ray.config import Ml4Config
+from ml4ray.config.schema import Decision
+from ml4ray.data.amounts import typed_amounts, with_amount_columns
+from ml4ray.data.columns import Schema
 from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.host.quiet import quiet
 from ml4ray.host.scratch import Scratch
-from ml4ray.runs.layout import published
+from ml4ray.runs.layout import all_warnings, published
 from ml4ray.runs.store import Store
+from ml4ray.scoring.costs import paid_costs
+from ml4ray.scoring.rule import Rule
 from ml4ray.serving.finished import FinishedRun
 from ml4ray.serving.outputs import estimator_output, predictor_output
 
@@ -49,6 +55,15 @@ def load(path: Location, *, lazy: bool = False) -> Run | RecipeRun:
     return run
 
 
+def load_predictor(folder: Path) -> TabularPredictor:
+    """Open AutoGluon's folder, whichever versions saved it. `Compatibility` judges those."""
+    from autogluon.tabular import TabularPredictor
+
+    any_version = {"require_version_match": False, "require_py_version_match": False}
+    with quiet():  # again, as importing AutoGluon gives its logger a handler
+        return TabularPredictor.load(str(folder), verbosity=0, **any_version)
+
+
 class Run(FinishedRun):
     """A finished run of the roster, as `load` and `fit_pipeline` return it.
 
@@ -62,7 +77,10 @@ class Run(FinishedRun):
         self.winners: dict[str, dict[str, Any]] = self.record["winners"]
         self.held_out: dict[str, Any] = self.record["held_out"]
         self.test: dict[str, Any] | None = self.record["test"]
-        self.warnings: list[str] = self.record["warnings"]
+        self.decision: dict[str, Any] | None = self.record.get("decision")
+        self.warnings = all_warnings(self.record)
+        self._rule = self.decision and Rule(**self.decision["rule"])
+        self._amounts = Decision(**self.decision["asked"]).columns if self.decision else []
 
     @cached_property
     def config(self) -> Ml4Config:
@@ -71,7 +89,7 @@ class Run(FinishedRun):
     @cached_property
     def composition(self) -> dict[str, Any]:
         """The shipped model's members and weights, and the search report."""
-        return json.loads(self._read("ensemble_composition.json"))
+        return json.loads(self.read("ensemble_composition.json"))
 
     @property
     def search(self) -> dict[str, Any]:
@@ -82,21 +100,22 @@ class Run(FinishedRun):
         """AutoGluon's own predictor, with the shipped model held in memory."""
         return self._model
 
-    def _load_model(self) -> TabularPredictor:
-        from autogluon.tabular import TabularPredictor
+    @cached_property
+    def _deciding_schema(self) -> Schema:
+        return with_amount_columns(self.schema, self._amounts)
 
+    def _load_model(self) -> TabularPredictor:
         name = f"{self._prefix}predictor"
-        if self._store.local:
-            folder = self._store.local / name
+        if self.store.local:
+            folder = self.store.local / name
         else:
             self._download = Scratch()
             folder = self._download.path
-            self._store.download(name, folder)
+            self.store.download(name, folder)
         if not (folder / "predictor.pkl").exists():
             raise InputError(f"The run in {self.path} has lost its predictor.")
-        any_version = {"require_version_match": False, "require_py_version_match": False}
-        with quiet():  # again, as importing AutoGluon gives its logger a handler
-            predictor = TabularPredictor.load(str(folder), verbosity=0, **any_version)
+        predictor = load_predictor(folder)
+        with quiet():
             predictor.persist(max_memory=None)
         return predictor
 
@@ -110,29 +129,50 @@ class Run(FinishedRun):
         return len(self.predictor.feature_metadata.type_map_raw)
 
     def _labels(self, X: pd.DataFrame) -> np.ndarray:
-        return self.predictor.predict(X).to_numpy()
+        if not self._rule:
+            return self.predictor.predict(X).to_numpy()
+        return self.target.decode(self._codes(self._proba(X), X))
+
+    def _codes(self, proba: np.ndarray, X: pd.DataFrame) -> np.ndarray:
+        """Decide between the classes by the run's rule, or else as its predictor does."""
+        binary = self.problem_type == "binary"
+        rule = self._rule or Rule(self.predictor.decision_threshold if binary else None)
+        output = (proba[:, 1] if binary else proba).astype("float64")
+        return rule.decide(output, typed_amounts(X, self._amounts))
 
     def _proba(self, X: pd.DataFrame) -> np.ndarray:
         return self._output(self.predictor, X)
 
     def _metrics(self, rows: Rows) -> dict[str, float]:
+        from ml4ray.scoring.losses import Loss
         from ml4ray.scoring.metrics import Metric
         from ml4ray.serving.metrics import defined, standard_metrics
 
-        predictor, task = self.predictor, self.problem_type
+        predictor, task, weights = self.predictor, self.target.task, rows.weights
         output = self._in_parts(lambda X: self._output(predictor, X), rows.X).astype("float64")
-        proba, predicted, cut = output if self.classes else None, output, 0.5
-        if task == "binary":
-            output, cut = output[:, 1], predictor.decision_threshold
-            predicted = (output > cut).astype(int)
-        elif task == "multiclass":
-            predicted = output.argmax(axis=1)
-        found = standard_metrics(rows.y, predicted, proba, len(self.classes), rows.weights)
-        metric, weights = Metric(predictor.eval_metric, None), rows.weights
+        if self.quantiles:
+            return {
+                "pinball_loss": Loss("pinball", levels=self.target.quantiles)(
+                    rows.y, output, weights
+                )
+            }
+        proba = output if self.classes else None
+        predicted = self._codes(output, rows.X) if self.classes else output
+        found = standard_metrics(rows.y, predicted, proba, len(self.classes), weights)
+        if self._rule and self._rule.costs:
+            paid = paid_costs(self._rule.costs, rows.y, typed_amounts(rows.X, self._amounts))
+            found["cost"] = float(
+                np.average(paid[np.arange(len(rows)), predicted], weights=weights)
+            )
+        metric = Metric(predictor.eval_metric, None)
         if weights is None and predictor.weight_evaluation:
             weights = np.ones(len(rows))  # a weighted run's metric may require the argument
+        output = output[:, 1] if task == "binary" else output
         with quiet(), suppress(ValueError, ZeroDivisionError):
-            score = metric.score(rows.y, output, weights, task=task, threshold=cut)
+            if metric.scorer.needs_pred:
+                score = metric.scorer(rows.y, predicted, sample_weight=weights)
+            else:
+                score = metric.score(rows.y, output, weights, task=task)
             found |= defined({metric.name: metric.sign * score})
         return found
 
@@ -152,19 +192,19 @@ class RecipeRun(FinishedRun):
         return self._model
 
     def _load_model(self) -> Any:
-        return pickle.loads(self._read("model.pkl"))
+        return pickle.loads(self.read("model.pkl"))
 
     def _output(self, model: Any, X: pd.DataFrame) -> np.ndarray:
         return estimator_output(model, X)
 
     def _uses_xgboost(self) -> bool:
-        return b"xgboost.core" in self._read("model.pkl")
+        return b"xgboost.core" in self.read("model.pkl")
 
     def _feature_count(self) -> int:
         return self.search.best_estimator_[-1].n_features_in_
 
     def _labels(self, X: pd.DataFrame) -> np.ndarray:
-        return self._target.decode(np.ravel(self.search.predict(X)))
+        return self.target.decode(np.ravel(self.search.predict(X)))
 
     def _proba(self, X: pd.DataFrame) -> np.ndarray:
         if not hasattr(self.search, "predict_proba"):

@@ -1,0 +1,83 @@
+"""Giving a finished run another decision rule, with no fit."""
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ml4ray.config.schema import Decision
+from ml4ray.data.amounts import check_amount_columns
+from ml4ray.data.dataset import Dataset, load_dataset
+from ml4ray.errors import InputError
+from ml4ray.host.scratch import Scratch
+from ml4ray.report.html import with_decisions
+from ml4ray.runs.fingerprint import digest_arrays
+from ml4ray.runs.folder import LockedFolder
+from ml4ray.runs.layout import UNSEEN
+from ml4ray.runs.record import decision_record, write_record, write_settings
+from ml4ray.scoring.deciding import decide
+from ml4ray.scoring.unseen import Unseen
+from ml4ray.serving.run import Run, load_predictor
+
+if TYPE_CHECKING:
+    from autogluon.tabular import TabularPredictor
+
+
+def has_rule(run: Run, decision: Decision) -> bool:
+    """Return whether a run decides as these settings ask."""
+    asked = run.decision["asked"] if run.decision else {}
+    return asked == json.loads(json.dumps(decision.given, default=float))
+
+
+def replace_rule(folder: LockedFolder, decision: Decision, table: Callable[[], Dataset]) -> None:
+    """Publish the folder's run again with another rule. `table` reads the run's training rows."""
+    run = Run(folder.store)
+    if UNSEEN not in run.record["files"]:
+        cause = "keeps no predictions to choose a rule on. `ml4ray refit` makes one that does"
+        raise InputError(f"The run in {run.path} {cause if run.classes else 'has no classes'}.")
+    check_amount_columns(decision.columns, run.schema)
+    unseen = Unseen.from_parquet(run.read(UNSEEN))
+    if not set(decision.columns) <= unseen.rows.amounts.keys():
+        unseen = unseen.with_amounts(table().rows.amounts)
+    decided = decide(decision, unseen, run.target)
+    own_cut = run.record["metric_threshold"]
+    record = run.record | decision_record(decided.record, own_cut)
+    with Scratch() as bundle:
+        for name in run.record["files"]:
+            (bundle / name).parent.mkdir(parents=True, exist_ok=True)
+            (bundle / name).write_bytes(run.read(name))
+        (bundle / UNSEEN).write_bytes(unseen.to_parquet())
+        if run.problem_type == "binary":
+            run.check_versions()
+            set_cut(load_predictor(bundle / "predictor"), record["decision_threshold"])
+        page = run.read("report.html").decode()
+        page = with_decisions(page, record, unseen, decided.codes)
+        (bundle / "report.html").write_text(page, "utf-8")
+        write_settings(bundle, run.settings | {"decision": decision.model_dump()})
+        write_record(bundle, record)
+        folder.publish(bundle)
+
+
+def training_table(run: Run, decision: Decision, data: Any, validation: Any) -> Dataset:
+    """Read a run's training rows again, with the amounts that `decision` names."""
+    data = run.record["source"] if data is None else data
+    if data is None:
+        raise InputError(
+            "The run was fitted on a table in memory. To read new columns of amounts, give that "
+            "table as --data."
+        )
+    config = run.config.model_copy(update={"decision": decision})
+    validation = run.record["validation_source"] if validation is None else validation
+    dataset = load_dataset(data, run.label, config, validation)
+    rows = dataset.rows
+    if digest_arrays(rows.X, rows.y, rows.weights) != run.record["fingerprints"]["data"]:
+        raise InputError(
+            "The amounts must come from the table that the run was fitted on, and this one "
+            "differs. Give that table as --data."
+        )
+    return dataset
+
+
+def set_cut(predictor: TabularPredictor, cut: float | None) -> None:
+    """Save a binary predictor with a run's cut, so that it decides alike when used on its own."""
+    predictor.set_decision_threshold(0.5 if cut is None else cut)
+    predictor.save(silent=True)
