@@ -22,7 +22,7 @@ class Gap(NamedTuple):
     """A length of time. Without a unit, it is a count of distinct times."""
 
     size: int
-    unit: str | None  # as pandas' DateOffset names it
+    unit: str | None  # in full, such as "days"
 
 
 def parse_gap(gap: int | str) -> Gap:

@@ -106,6 +106,8 @@ class FinalFit:
         folds = max(1, inside.bag_folds)
         # Folds ran side by side, and a single fit uses the cores less well.
         growth = ROWS_GROWTH * min(self.cores, folds) ** 0.5 / folds
+        # A refit also has the rows that a gap or the rule for groups left out.
+        growth *= self.folds.rows / (len(self.folds.fitted) + len(self.folds.holdout))
         done = [self.model_name(member.name) for member in members if member.refit]
         names = (name for name in inside.members() if not (inside.is_blend(name) or name in but))
         costs = {name: 0 if name in done else growth * inside.fit_seconds(name) for name in names}
@@ -120,7 +122,7 @@ class FinalFit:
         """Retrain some of the best model's parts on every row, and ship those with the others."""
         inside, arguments = PredictorInternals(predictor), {}
         train, val = inside.rows()
-        if len(added := np.append(val, self.folds.holdout)):
+        if len(added := np.append(val, self.folds.added_in_refit)):
             arguments["X_val"], arguments["y_val"] = self._for_refit(predictor, added)
         if self.time_choice.hidden != self.time_choice.hidden_in_refit:
             arguments["X"], arguments["y"] = self._for_refit(predictor, train)
