@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ml4ray.automl.problem import Problem
 from ml4ray.config.rules import BALANCE_WEIGHT
-from ml4ray.config.specs import Spec
+from ml4ray.config.specs import Spec, own_libraries
 from ml4ray.fits.outcomes import StudyOutcome
 from ml4ray.runs.journal import Journal
 from ml4ray.search.study import StudyFactory
@@ -104,6 +104,7 @@ class Cluster:
             limits = replace(limits, worker_wait=execution.worker_wait, trials_end=trials_end)
         imports = ACTOR_IMPORTS if problem.searched else []
         options: dict[str, Any] = {"idle_actors": self._actors, "imports": imports}
+        options["libraries"] = own_libraries(problem.specs)
         sign = problem.metric.sign
         return run_studies(names, prepare, limits, journal, *monitors, sign=sign, **options)
 

@@ -5,12 +5,12 @@ taken field by field, so that a later release may add a field, at its default, t
 The version of the search's own logic is `ml4ray.runs.fingerprint.SEARCH_VERSION`.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from ml4ray.automl.problem import Problem
 from ml4ray.config.section import Section
-from ml4ray.config.specs import Spec
+from ml4ray.config.specs import Spec, own_libraries
 from ml4ray.host.versions import scoring_libraries, scoring_versions
 from ml4ray.internals.autogluon import function_of
 from ml4ray.runs.fingerprint import Fingerprint, digest, digest_arrays
@@ -25,6 +25,7 @@ _DESCRIPTIVE_FIELDS = {
     *("name", "title", "summary", "requires", "extra"),
     *("tasks", "monotone", "weights", "cuda", "reads_coefficients"),
 }
+_OWN_MODEL_FIELDS = {"estimator", "frame", "raw_label"}  # covered along with the user's code
 _SHARED_MODULES = ("autogluon.tabular", "sklearn", "optuna")
 
 
@@ -40,7 +41,7 @@ def fingerprint_of(problem: Problem) -> Fingerprint:
     rows, folds = dataset.rows, problem.folds
     fixed: dict[str, Any] = {
         "the data": digest_arrays(rows.X, rows.y, rows.weights),
-        "the splits": digest_arrays(folds.holdout, *(fold.val for fold in folds.search)),
+        "the splits": digest_arrays(*folds.defining),
         "label": dataset.target.name,
         "the classes or the positive class": digest(dataset.target.classes),
         "eval_metric": scorer.name,
@@ -53,6 +54,10 @@ def fingerprint_of(problem: Problem) -> Fingerprint:
     }
     if dataset.target.quantiles:
         fixed["quantiles"] = list(dataset.target.quantiles)
+    for spec in problem.specs:
+        if spec.code:
+            fixed[f"the code of {spec.name}"] = spec.code.digest
+            fixed[f"the input of {spec.name}"] = digest([spec.frame, spec.raw_label])
     if not problem.searched:
         return Fingerprint(fixed, {}, libraries=frozenset())
     # These follow from final-fit settings, which matter to a search only when they change them.
@@ -100,7 +105,7 @@ def _space(spec: Spec) -> Iterator[_Setting]:
     settings = [
         _Setting("model", spec.model.partition(":")[2]),  # the class, in whichever module
         _Setting("order", [list(spec.fixed), list(spec.parameters)]),
-        *_fields("", spec, _DESCRIPTIVE_FIELDS | parts),
+        *_fields("", spec, _DESCRIPTIVE_FIELDS | _OWN_MODEL_FIELDS | parts),
         *(_fields("screening.", spec.screening, ()) if spec.screening else ()),
     ]
     parameters = [*spec.fixed.values(), *spec.parameters.values()]
@@ -111,5 +116,6 @@ def _space(spec: Spec) -> Iterator[_Setting]:
         yield _Setting(f"the space of {spec.name} / {key}", digest(value), is_default)
 
 
-def _libraries(specs: Iterable[Spec]) -> frozenset[str]:
-    return scoring_libraries({*_SHARED_MODULES, *(spec.requires for spec in specs)})
+def _libraries(specs: Collection[Spec]) -> frozenset[str]:
+    modules = {*_SHARED_MODULES, *(spec.requires for spec in specs)}
+    return scoring_libraries(modules) | own_libraries(specs)

@@ -1,18 +1,23 @@
 """The format of the files in spaces/: a roster spec, its model class and its search space."""
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Iterable, Mapping
 from functools import cache
-from importlib import import_module
 from importlib.resources import files
-from typing import Any, Self
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import field_validator, model_validator
 
 from ml4ray.config.schema import Ml4Config, ProblemType
 from ml4ray.config.section import Section, merged, parse_yaml
-from ml4ray.errors import unknown
+from ml4ray.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from ml4ray.config.carried_code import CarriedCode
 
 MIN_REDUCED_TRIALS = 10
+_SOURCES = ("estimator", "model")
 _ALIASES = {"GBM": "GBM:gbdt", "XGB": "XGB:gbtree", "CAT": "CAT:symmetric"}
 
 
@@ -80,6 +85,9 @@ class Spec(Section):
     title: str  # the model's name on the leaderboard
     summary: str
     model: str  # module:class
+    estimator: str | None = None  # a user's scikit-learn estimator, which `model` fits
+    frame: bool = False  # whether a user's model gets the features and the label as they are
+    raw_label: bool = False  # whether it needs a numeric label in the user's own units
     requires: str | None = None  # a module that must be importable
     extra: str | None = None  # the extra of ml4ray that brings it; such a spec is not searched
     tasks: list[ProblemType] = ["binary", "multiclass", "regression"]
@@ -93,6 +101,7 @@ class Spec(Section):
     parameters: dict[str, Parameter] = {}
     screening: Screening | None = None
     warm_starts: list[dict[str, Any]] = []  # the draws of the first trials
+    _code: Any = None
 
     @field_validator("fixed")
     @classmethod
@@ -100,6 +109,11 @@ class Spec(Section):
         if drawn := [name for name, parameter in fixed.items() if parameter.domain]:
             raise ValueError(f"{drawn[0]} has a range or choices, so it belongs under parameters")
         return fixed
+
+    @property
+    def code(self) -> CarriedCode | None:
+        """The user's own estimator or `Family`. A shipped model has none."""
+        return self._code
 
     @property
     def has_space(self) -> bool:
@@ -115,8 +129,9 @@ class Spec(Section):
         return min(configured, reduced)
 
     def model_class(self) -> Any:
-        module, _, name = self.model.partition(":")
-        return getattr(import_module(module), name)
+        if self.code:
+            return resolve_name("ml4ray.models.own:own_class")(self.code, self.frame)
+        return resolve_name(self.model)
 
 
 @cache
@@ -151,11 +166,27 @@ def spec_names() -> list[str]:
     return list(_stems())
 
 
-def _canonical(name: str) -> str:
-    name = _ALIASES.get(name, name)
-    if name not in _stems():
-        raise unknown("spec", name, _stems())
-    return name
+def _is_own(name: str, changes: Mapping[str, Any]) -> bool:
+    """Return whether `changes` define a new spec, and do not change a shipped one."""
+    is_new = _ALIASES.get(name, name) not in _stems()
+    return "estimator" in changes or (is_new and "model" in changes)
+
+
+def _canonical(name: str, spaces: Mapping[str, Mapping[str, Any]]) -> str:
+    """Return a spec's full name. `spaces` is `hpo.spaces`, which may define new ones."""
+    own = [each for each, changes in spaces.items() if _is_own(each, changes)]
+    if name in own or (name := _ALIASES.get(name, name)) in _stems():
+        return name
+    for key in spaces.get(name, ()):
+        if difflib.get_close_matches(str(key), _SOURCES):
+            raise unknown(f"key in hpo.spaces.{name}:", key, _SOURCES)
+    error = unknown("spec", name, [*_stems(), *own])
+    raise InputError(f"{error} A model of your own needs hpo.spaces.{name}.estimator.")
+
+
+def _shipped_names() -> set[str]:
+    titles = (document["title"] for document in _documents().values() if "title" in document)
+    return {*_stems(), *_ALIASES, *titles}
 
 
 def _users_first(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -178,13 +209,17 @@ def _users_first(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dic
 
 
 def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> Spec:
-    """Return a shipped spec with a user's changes.
+    """Return a shipped spec with a user's changes, or the new spec that they define.
 
     `replace: true` drops the shipped parameters. One under `fixed` is no longer searched, unless
     the user also lists it under `parameters`.
     """
-    name, changes = _canonical(name), dict(changes or {})
+    changes = dict(changes or {})
+    name = _canonical(name, {name: changes})
+    if _is_own(name, changes):
+        return _own_spec(name, changes)
     document = _assembled(_stems()[name])
+    replaces_model = changes.get("model", document["model"]) != document["model"]
     if changes.pop("replace", False):
         document.update(parameters={}, warm_starts=[], screening=None)
     # A screen would override what the user asks for.
@@ -192,12 +227,63 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> Spec:
     if asked & (document.get("screening") or {}).get("cheap", {}).keys():
         document["screening"] = None
     document = _changed(document, _users_first(document, changes))
+    if replaces_model and not document.get("extra"):  # an extra's class is AutoGluon's, no Family
+        return _with_code(document, "model")
+    if own_only := [key for key in ("frame", "raw_label") if key in changes]:
+        raise InputError(f"hpo.spaces.{name}.{own_only[0]} is only for a model of your own.")
     return Spec.from_dict(document, where=f"hpo.spaces.{name}.")
 
 
+def _own_spec(name: str, given: Mapping[str, Any]) -> Spec:
+    from ml4ray.config.own_specs import ESTIMATOR_MODEL, check_name
+
+    check_name(name, sorted(_shipped_names()))
+    if all(key in given for key in _SOURCES):
+        raise InputError(f"hpo.spaces.{name} has both `estimator` and `model`. Give one of them.")
+    seeded = {"ag.seed": {"derive": "seed"}}
+    usual = {"title": name, "summary": "A model of your own.", "fixed": seeded}
+    document = _changed({**usual, "model": ESTIMATOR_MODEL}, {**given, "name": name})
+    spec = _with_code(document, "estimator" if "estimator" in given else "model")
+    check_name(spec.title, sorted(_shipped_names()))
+    return spec
+
+
+def _with_code(document: Mapping[str, Any], key: str) -> Spec:
+    """Import the user's code that a spec has under `key`, and complete the spec from it."""
+    from ml4ray.config.own_specs import examined
+    from ml4ray.host.own_code import path_of
+
+    name, source = document["name"], document[key]
+    where = f"hpo.spaces.{name}."
+    given = Spec.from_dict({**document, key: path_of(source)}, where).model_dump(exclude_unset=True)
+    code, fields = examined(name, key, source, given)
+    fields |= {**document, key: path_of(source)}
+    if fields.get("frame"):
+        fields["raw_label"] = True
+    spec = Spec.from_dict(fields, where)
+    spec._code = code
+    return spec
+
+
+def own_libraries(specs: Iterable[Spec]) -> set[str]:
+    """Return the installed packages that the users' own models among `specs` use."""
+    return {library for spec in specs if spec.code for library in spec.code.libraries}
+
+
 def roster(config: Ml4Config) -> list[Spec]:
-    """Return the specs that a config asks for, each once."""
-    changes = {_canonical(name): change for name, change in config.hpo.spaces.items()}
-    kind = config.roster.regulated_kind
-    names = dict.fromkeys(map(_canonical, [kind] if kind else config.roster.models))
-    return [load_spec(name, changes.get(name)) for name in names]
+    """Return the specs that a config asks for, each once. This imports the user's own models.
+
+    Those come last, so that where time is short it goes first to models that can stop on time.
+    """
+    spaces, kind = config.hpo.spaces, config.roster.regulated_kind
+    changes = {_canonical(name, spaces): change for name, change in spaces.items()}
+    names = dict.fromkeys(_canonical(n, spaces) for n in ([kind] if kind else config.roster.models))
+    specs = [load_spec(name, changes.get(name)) for name in names]
+    own = [spec for spec in specs if spec.name not in _stems()]
+    for spec in own:
+        from ml4ray.config.own_specs import check_name
+
+        others = [name for each in specs if each is not spec for name in (each.name, each.title)]
+        check_name(spec.name, others)
+        check_name(spec.title, others)
+    return [spec for spec in specs if spec.name in _stems()] + own

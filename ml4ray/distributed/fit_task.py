@@ -19,7 +19,10 @@ from threadpoolctl import ThreadpoolController
 from ml4ray.errors import RunError, described
 from ml4ray.fits.records import FitRequest, FitResult, Score
 from ml4ray.host.imports import preload
-from ml4ray.host.versions import PACKAGES, package_versions
+from ml4ray.host.versions import PACKAGES, package_versions, versions_of
+from ml4ray.models.interrupting import ending_within
+
+HEAD = "head"  # in place of a node's id, for a fit in the driver's own process
 
 
 class Evaluator(Protocol):
@@ -43,8 +46,10 @@ class Workload:
 
 @lru_cache(maxsize=1)
 def _unpack(workload: Workload) -> Evaluator:
-    here, there = package_versions(), dict(workload.versions)
-    for package in PACKAGES:
+    there = dict(workload.versions)
+    own = [package for package in there if package not in PACKAGES]
+    here = package_versions() | versions_of(own)
+    for package in (*PACKAGES, *own):
         if here.get(package) != there.get(package):
             raise RunError(
                 f"The node {platform.node()} has {package} {here.get(package, 'missing')}, and the "
@@ -100,12 +105,15 @@ def run_fits(
 def run_fit(evaluator: Evaluator, fit: FitRequest, deadline: float, node: str) -> FitResult:
     """Time one fit. An error of the model's makes it a failed one."""
     started, begun = time.time(), time.monotonic()
+    on_head = node == HEAD  # where no actor is there to kill a fit that overruns
     try:
-        score = evaluator.evaluate(fit, min(fit.seconds, fit.share * (deadline - begun)))
+        with ending_within(deadline - begun if on_head else math.inf):
+            score = evaluator.evaluate(fit, min(fit.seconds, fit.share * (deadline - begun)))
     except MemoryError:
         raise
     except Exception as error:
-        score = Score("failed", error=described(error))
+        late = on_head and time.monotonic() >= deadline
+        score = Score("cut") if late else Score("failed", error=described(error))
     if score.value is not None and not math.isfinite(score.value):
         score = Score("failed", error=f"The score was {score.value}.")
     taken = time.monotonic() - begun

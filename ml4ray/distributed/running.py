@@ -1,6 +1,6 @@
 """The one way to run studies on a connected Ray, for the roster and for `SearchCV`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import ray
 
@@ -32,6 +32,7 @@ def run_studies(
     stoppable: bool = True,
     idle_actors: Actors | None = None,
     imports: Sequence[str] = (),
+    libraries: Iterable[str] = (),
 ) -> dict[str, StudyOutcome]:
     """Run the named studies side by side, continuing from the journal's log and adding to it.
 
@@ -40,7 +41,7 @@ def run_studies(
     """
     with StudyGroup(names, limits, idle_actors, imports) as group:
         factories, evaluator = prepare()
-        group.put(evaluator, type(evaluator).__module__)
+        group.put(evaluator, type(evaluator).__module__, libraries=libraries)
         del evaluator  # the object store's copy is the only one needed
         if journal is None:
             return group.run(factories, (), *monitors)

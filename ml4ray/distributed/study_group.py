@@ -18,7 +18,7 @@ from ml4ray.distributed.study_actor import StudyActor, StudyUpdate
 from ml4ray.errors import NoWorkers, RunError
 from ml4ray.fits.outcomes import StudyOutcome
 from ml4ray.fits.records import FitResult
-from ml4ray.host.versions import package_versions
+from ml4ray.host.versions import package_versions, versions_of
 from ml4ray.search.study import StudyFactory
 
 ABANDON_SECONDS = 1.5
@@ -89,9 +89,13 @@ class StudyGroup:
             return
         dismiss(self._actors)
 
-    def put(self, evaluator: Evaluator, *imports: str) -> None:
-        """Put the data in the object store, once for all fits, with the modules that it needs."""
-        self._workload = Workload(ray.put(evaluator), tuple(package_versions().items()), imports)
+    def put(self, evaluator: Evaluator, *imports: str, libraries: Iterable[str] = ()) -> None:
+        """Put the data in the object store, once for all fits, with the modules that it needs.
+
+        Workers must have the driver's versions of ml4ray's packages, and of these `libraries`.
+        """
+        versions = package_versions() | versions_of(libraries)
+        self._workload = Workload(ray.put(evaluator), tuple(versions.items()), imports)
 
     def run(
         self, factories: Sequence[StudyFactory], history: Iterable[FitResult], *monitors: Monitor

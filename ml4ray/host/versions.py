@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -27,11 +27,34 @@ _SCORING = {
 
 @cache
 def package_versions() -> dict[str, str]:
+    return versions_of(PACKAGES)
+
+
+def versions_of(packages: Iterable[str]) -> dict[str, str]:
+    """Return the versions of those of `packages` that are installed."""
     found = {}
-    for package in PACKAGES:
+    for package in packages:
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     return found
+
+
+def distributions_of(modules: Iterable[str]) -> tuple[str, ...]:
+    """Name the installed packages that provide these top modules, ml4ray and AutoGluon aside."""
+    known = {module: name for name, (module, _) in _SCORING.items()}
+    found = set()
+    for module in set(modules) - sys.stdlib_module_names - {"ml4ray", "autogluon", "cloudpickle"}:
+        if module in known or versions_of([module]):
+            found.add(known.get(module, module))
+        else:
+            found.update(_providers().get(module, ()))
+    return tuple(sorted(found))
+
+
+@cache
+def _providers() -> Mapping[str, list[str]]:
+    """Return each top module's packages. This is slow, as it reads every package's file list."""
+    return metadata.packages_distributions()
 
 
 def recorded_versions() -> dict[str, str]:
@@ -45,11 +68,12 @@ def by_library(versions: Mapping[str, str]) -> dict[str, str]:
     return {package.removesuffix("-cpu"): version for package, version in versions.items()}
 
 
-def scoring_versions(libraries: Iterable[str]) -> dict[str, str]:
+def scoring_versions(libraries: Collection[str]) -> dict[str, str]:
     """Return these libraries' versions, each cut to the parts that can change a score."""
-    installed = by_library(package_versions())
+    installed = versions_of(set(libraries) - _SCORING.keys()) | by_library(package_versions())
+    parts = {name: count for name, (_, count) in _SCORING.items()}
     return {
-        name: ".".join(installed[name].split(".")[: _SCORING[name][1]])
+        name: ".".join(installed[name].split(".")[: parts.get(name, 2)])
         for name in sorted(libraries)
         if name in installed
     }

@@ -1,9 +1,10 @@
-"""What every model class adds to AutoGluon's: class balancing, kept fits, and a trial's caches."""
+"""The base of all model classes, ours and users': class balancing, kept fits, a trial's caches."""
 
 import copy
+import inspect
 import math
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -17,12 +18,14 @@ from autogluon.core.utils.early_stopping import NoES, SimpleES
 from autogluon.core.utils.exceptions import NoValidFeatures
 from sklearn.utils.class_weight import compute_sample_weight
 
+from ml4ray.errors import listed
 from ml4ray.features.units import Units
 from ml4ray.fits.limits import Screen
 from ml4ray.models.kept import adopt, is_kept
 from ml4ray.models.stopping import Stopper
 
 _UNSET = object()
+TRAIN_EXTRAS = ("sample_weight", "validation", "threads")
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,32 @@ class TrialContext:
 
 
 class Family(AbstractModel):
-    """The base of every model that can be searched. Among the bases, it precedes AutoGluon's."""
+    """The base of every model that can be searched. docs/models.md has the whole contract.
 
+    A model of your own writes `train`, and `output` unless `self.model` is like scikit-learn's.
+    A spec names it as `model: module:Class`.
+
+    >>> class Shrunk(Family):
+    ...     tasks = ["regression"]
+    ...     defaults = {"penalty": 1.0}
+    ...
+    ...     def train(self, X, y):
+    ...         gram = X.T @ X + self.params["penalty"] * np.eye(X.shape[1])
+    ...         self.mean, self.slopes = y.mean(), np.linalg.solve(gram, X.T @ (y - y.mean()))
+    ...
+    ...     def output(self, X):
+    ...         return self.mean + X @ self.slopes
+
+    A class may write AutoGluon's `_fit` and `_predict_proba` instead, as the shipped ones do.
+    Among its bases, `Family` then precedes AutoGluon's class.
+    """
+
+    # The problems that a user's class fits. A shipped one's are in its spec.
+    tasks: ClassVar[Sequence[str]] = ("binary", "multiclass", "regression")
+    # Each parameter's value in an untuned fit. If there are any, a space may name no others.
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    # Whether `train` gets a frame and a label in the user's own units, and not a scaled matrix.
+    frame: ClassVar[bool] = False
     # Whether a fit ends itself at its time limit and says so. Other trials are killed instead.
     stops_on_time: ClassVar[bool] = False
     # Whether a fit releases the GIL, and gives the same model on any number of threads.
@@ -48,8 +75,58 @@ class Family(AbstractModel):
     linear: ClassVar[bool] = False
     # Whether the mean of its folds' models beats one model of all rows.
     better_bagged: ClassVar[bool] = False
+    # Whether `_fit` gets a made-up row of each class that its fold lacks.
+    pads_classes: ClassVar[bool] = True
     trial: TrialContext | None = None
     stopper: Stopper | None = None
+
+    def train(self, X: Any, y: np.ndarray) -> None:
+        """Learn from rows with `self.params`, and keep what was learnt in any attributes of `self`.
+
+        `X` is a matrix of scaled numbers with no gaps, unless `frame` is set. Classes are numbered
+        from 0. To get more, add any of these arguments: `sample_weight`, an array or None;
+        `validation`, a pair like `(X, y)` or None; and `threads`.
+        """
+        raise NotImplementedError
+
+    def output(self, X: Any) -> np.ndarray:
+        """Return a number per row or, for classes, a column of probabilities per class."""
+        regression = self.problem_type == "regression"
+        return self.model.predict(X) if regression else self.model.predict_proba(X)
+
+    @property
+    def seed(self) -> int:
+        """The run's seed, for all that is random in a user's model."""
+        return self.params_aux.get("seed", 0)
+
+    @classmethod
+    def is_plain(cls) -> bool:
+        """Return whether the class writes `train`, and not AutoGluon's `_fit`."""
+        return cls.train is not Family.train
+
+    @classmethod
+    def takes_weights(cls) -> bool:
+        """Return whether the class has `sample_weight` among the arguments of its fit."""
+        bases = cls.__mro__[: cls.__mro__.index(AbstractModel)]
+        fits = [cls.train] if cls.is_plain() else [vars(base).get("_fit") for base in bases]
+        return any("sample_weight" in inspect.signature(fit).parameters for fit in fits if fit)
+
+    @classmethod
+    def fault(cls) -> str | None:
+        """Say how a user's subclass breaks the contract, if that shows before a fit."""
+        if kept := [name for name in ("fit", "predict", "predict_proba") if name in vars(cls)]:
+            return f"replaces {listed(kept)}, which AutoGluon needs. Write `train` and `output`"
+        if not cls.is_plain():
+            return "has no `train(self, X, y)`" if cls._fit is AbstractModel._fit else None
+        names = list(inspect.signature(cls.train).parameters)
+        try:
+            extras = {name: None for name in TRAIN_EXTRAS if name in names}
+            inspect.signature(cls.train).bind("self", "X", "y", **extras)
+        except TypeError as error:
+            return f"must have `train(self, X, y)`, with any of {listed(TRAIN_EXTRAS)} ({error})"
+        if cls.stops_on_time:
+            return "sets stops_on_time, but `train` is given no time limit. Remove that flag"
+        return None
 
     def fit(self, **kwargs: Any) -> Self:
         """Train, or else become the model that a worker has already trained on these rows."""
@@ -82,6 +159,10 @@ class Family(AbstractModel):
             return self.cached(("preprocess", id(X), self.balanced), lambda: plain(X, **kwargs))
         return plain(X, **kwargs)
 
+    def _set_default_params(self) -> None:
+        super()._set_default_params()
+        self.params.update(copy.deepcopy(dict(self.defaults)))
+
     def _preprocess_set_features(self, X: pd.DataFrame, feature_metadata: Any = None) -> None:
         self.cached("features", lambda: choose_features(self, X, feature_metadata))
 
@@ -101,7 +182,8 @@ class Family(AbstractModel):
         if self.balanced:
             weights = compute_sample_weight("balanced", y)
         # A rare class may be absent from a fold. One all but weightless row keeps its column.
-        if len(absent := np.flatnonzero(np.bincount(y, minlength=self.num_classes) == 0)):
+        absent = np.flatnonzero(np.bincount(y, minlength=self.num_classes) == 0)
+        if self.pads_classes and len(absent):
             weights = np.ones(len(y)) if weights is None else weights
             weights = np.concatenate([weights, np.full(len(absent), 1e-3)])
             X = pd.concat([X, X.iloc[[0] * len(absent)]])
@@ -149,7 +231,7 @@ class Family(AbstractModel):
         return {}
 
     def _ag_params(self) -> set[str]:
-        return super()._ag_params() | {"balance_classes", "monotone", "early_stop"}
+        return super()._ag_params() | {"balance_classes", "monotone", "early_stop", "seed"}
 
     def _more_tags(self) -> dict[str, Any]:
         return {"can_refit_full": True}

@@ -20,8 +20,11 @@ _STOPPING = "ml4ray stops the rounds itself. Use 'ag.early_stop'"
 def check_spec(spec: Spec, task: Task) -> None:
     """Raise an InputError for a user's parameter in a roster spec that its model would ignore.
 
-    A spec whose parameters are as shipped costs nothing, and a user's own model class is trusted.
+    A spec whose parameters are as shipped costs nothing.
     """
+    if spec.code:
+        _check_own(spec, task)
+        return
     shipped = load_spec(spec.name)
     if spec.model != shipped.model:
         return
@@ -30,7 +33,26 @@ def check_spec(spec: Spec, task: Task) -> None:
         for name, parameter in own.items():
             if parameter != theirs.get(name) and not parameter.auxiliary:
                 # A condition may keep a parameter to the problem types that have it.
-                check_name(spec, name, spec.tasks if parameter.when else [task])
+                check_name(spec, name, _tasks(spec) if parameter.when else [task])
+
+
+def _tasks(spec: Spec) -> list[Task]:
+    """Return the kinds of label that a spec fits. Quantiles are those of a regression's."""
+    return list(dict.fromkeys("regression" if task == "quantile" else task for task in spec.tasks))
+
+
+def _check_own(spec: Spec, task: Task) -> None:
+    from ml4ray.models.own_parameters import check_own_parameter
+
+    for name, parameter in (spec.fixed | spec.parameters).items():
+        if parameter.auxiliary:
+            continue
+        if name == "ag.balance_classes" and not spec.weights:
+            raise InputError(f"{spec.name} takes no row weights, which {name!r} needs.")
+        if not name.startswith("ag."):
+            check_own_parameter(spec, name, parameter, _tasks(spec) if parameter.when else [task])
+        elif name != "ag.seed":
+            check_name(spec, name, [task])
 
 
 def check_name(spec: Spec, name: str, tasks: Collection[Task]) -> None:
@@ -55,6 +77,7 @@ def _autogluon_names(spec: Spec) -> list[str]:
     names = setting_names(spec.model_class()(path="", name=spec.title))
     if spec.requires not in BOOSTERS:
         names -= {"early_stop", "monotone"}
+    names -= {"seed"}  # only a user's own model reads it
     return [f"ag.{name}" for name in sorted(names)]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ml4ray.errors import InputError, RunError, described
 from ml4ray.host.quiet import quiet
-from ml4ray.host.versions import by_library, recorded_versions
+from ml4ray.host.versions import by_library, recorded_versions, versions_of
 from ml4ray.runs.probe import agrees
 
 _NOT_IN_A_MODEL = ("ray", "optuna")
@@ -24,7 +24,8 @@ class Compatibility:
 
     def changed(self) -> dict[str, tuple[str, str]]:
         """Return the saved and the installed version of each package in which they differ."""
-        installed = by_library(recorded_versions())
+        usual = recorded_versions()
+        installed = by_library(versions_of(self.versions.keys() - usual.keys()) | usual)
         return {
             name: (saved, installed.get(name, "none"))
             for name, saved in by_library(self.versions).items()

@@ -82,7 +82,7 @@ def test_a_roster_parameter_that_would_be_ignored(name, task, wrong, message, bl
         with_parameter("XGB:dart", "rate_drop"),
         with_parameter("glm", "alpha", when="task == 'regression'"),
         load_spec("GBM", {"parameters": {"lambda_l1": None, "reg_alpha": {"range": [0, 1]}}}),
-        load_spec("GBM", {"model": "mine:Model", "fixed": {"my_own": {"value": 1}}}),
+        load_spec("GBM", {"model": "toy_models:Spy", "fixed": {"my_own": {"value": 1}}}),
     ],
     ids=lambda spec: spec.name,
 )

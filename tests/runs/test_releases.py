@@ -28,6 +28,7 @@ NOT_CONTINUED = ("0.1.0", "0.2.0", "0.3.0")
 # they are kept, so add a line for each new one, and never remove or change a line.
 # One that moves also needs an entry in ml4ray/_moved.py.
 PICKLED = {
+    "ml4ray.config.carried_code:CarriedCode",
     "ml4ray.data.columns:Column",
     "ml4ray.data.columns:Schema",
     "ml4ray.engine.bag:HeadBag",
@@ -45,6 +46,8 @@ PICKLED = {
     "ml4ray.models.basis:_Number",
     "ml4ray.models.catboost:CatBoost",
     "ml4ray.models.ebm:Ebm",
+    "ml4ray.models.estimator:Calibrated",
+    "ml4ray.models.family:Family",
     "ml4ray.models.forest:ExtraTrees",
     "ml4ray.models.forest:RandomForest",
     "ml4ray.models.glm:Glm",
@@ -57,6 +60,7 @@ PICKLED = {
     "ml4ray.models.metrics:log_loss",
     "ml4ray.models.metrics:root_mean_squared_error",
     "ml4ray.models.network:Network",
+    "ml4ray.models.own:own_class",
     "ml4ray.models.pairs:Pair",
     "ml4ray.models.perceptron:Perceptron",
     "ml4ray.models.rulefit:RuleFit",
