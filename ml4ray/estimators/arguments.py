@@ -35,12 +35,10 @@ class Arguments:
         name, trials = _one_of(search, "n_trials", "n_iter")
         if trials is not None and not (isinstance(trials, int | np.integer) and trials >= 1):
             raise InputError(f"{name} must be a whole number of at least 1; got {trials!r}.")
-        given = search.error_score
-        if not isinstance(given, Real) and given != "raise":
-            raise InputError(f'error_score must be a number or "raise"; got {given!r}.')
-        error_score: ErrorScore = float(given) if isinstance(given, Real) else "raise"
+        error_score = error_score_of(search.error_score)
         trials = None if trials is None else int(trials)
-        return cls(space, strategy, trials, _most_cpus(search), error_score)
+        cpus = most_cpus(search.n_jobs, search.pre_dispatch, search.max_cpus)
+        return cls(space, strategy, trials, cpus, error_score)
 
 
 def _one_of(search: SearchCV, *names: str) -> tuple[str, Any]:
@@ -50,11 +48,18 @@ def _one_of(search: SearchCV, *names: str) -> tuple[str, Any]:
     return given[0], getattr(search, given[0])
 
 
-def _most_cpus(search: SearchCV) -> int | None:
-    caps = {"max_cpus": search.max_cpus, "n_jobs": search.n_jobs}
+def error_score_of(given: Any) -> ErrorScore:
+    if not isinstance(given, Real) and given != "raise":
+        raise InputError(f'error_score must be a number or "raise"; got {given!r}.')
+    return float(given) if isinstance(given, Real) else "raise"
+
+
+def most_cpus(n_jobs: Any, pre_dispatch: Any = None, max_cpus: Any = None) -> int | None:
+    """Return the tightest cap on the fits that run at once, negative as in `n_jobs`."""
+    caps = {"max_cpus": max_cpus, "n_jobs": n_jobs}
     # An expression such as "2*n_jobs" holds by itself: a fit is only sent to a free core.
-    if not isinstance(search.pre_dispatch, str):
-        caps["pre_dispatch"] = search.pre_dispatch
+    if not isinstance(pre_dispatch, str):
+        caps["pre_dispatch"] = pre_dispatch
     given = {name: cap for name, cap in caps.items() if cap is not None}
     for name, cap in given.items():
         if not isinstance(cap, Integral) or cap == 0:

@@ -11,18 +11,17 @@ from typing import Any, Literal
 import joblib
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from ml4ray.errors import described
+from ml4ray.errors import InputError, described
 from ml4ray.estimators import failures
 from ml4ray.estimators.arguments import ErrorScore
 from ml4ray.estimators.checkpoints import fit_watched, on_one_thread
 from ml4ray.estimators.decisions import Cuts, flagging, probabilities, scores_labels
 from ml4ray.estimators.fold_cache import FoldCache, TransformedFold
 from ml4ray.estimators.pipelines import RowFilter, fit_whole, for_last_step, is_plain_pipeline
+from ml4ray.estimators.refitted import with_params
 from ml4ray.estimators.routing import routing_enabled
 from ml4ray.estimators.sample import Sample
 from ml4ray.estimators.scoring import Decide, Scoring, is_standard
@@ -76,14 +75,14 @@ class EstimatorEvaluator:
         """Return a new copy of the estimator, with a candidate's parameters."""
         if resources is not None and self.resource != "n_samples":
             params = {**params, self.resource: resources}
-        return clone(self.estimator).set_params(**clone(params, safe=False))
+        return with_params(self.estimator, params)
 
     def threshold(self, params: dict[str, Any], splits: Sequence[Fold], model: Any) -> float:
         """Choose the cut on out-of-fold predictions. A user's scorer is shown `model`."""
         proba = []
         for train, val in splits:
             estimator = self.configured(params)
-            columns = _kernel_columns(estimator, train)
+            columns = train if is_kernel(estimator, self.sample.X) else None
             fit_whole(estimator, self.sample.take(train, columns))
             proba.append(probabilities(estimator, self.sample.take(val, columns).X))
         unseen = self.sample.take(np.concatenate([val for _, val in splits]))
@@ -105,7 +104,7 @@ class EstimatorEvaluator:
         except _Pruned:
             return Score("pruned", detail["curve"][-1][1], detail)
         detail["fit_time"] = time.perf_counter() - start
-        whole = Pipeline([*fold.steps, (estimator.steps[-1][0], model)]) if fold.steps else model
+        whole = fold.ending_in(estimator, model)
         cut = None
         if isinstance(limits, NestedCut) and hasattr(model, "predict_proba"):
             inner = self.splits[limits.inner_study]
@@ -115,24 +114,28 @@ class EstimatorEvaluator:
         detail["score_time"] = time.perf_counter() - start
         if last_step:
             detail["curve"].append((last_step, value))
-        if self.train_scores:
-            self._score("train", (model, fold.train), (whole, raw.train), cut, detail)
+        if fold.seen is not None:
+            self._score("train", (model, fold.seen), (whole, raw.train), cut, detail)
         return Score("ok", value, detail)
 
     def _prepare(
-        self, estimator: Any, fit: FitRequest, resources: int | None
+        self, estimator: Any, fit: FitRequest, resources: int | None, *, shared: bool = True
     ) -> tuple[TransformedFold, TransformedFold, Any]:
-        """Return the fold before and after its preprocessing, and the model to fit."""
+        """Return the fold before and after its preprocessing, and the model to fit.
+
+        Unless a pipeline's first steps are `shared`, they stay part of that model.
+        """
         share = resources / len(self.sample) if resources and self.resource == "n_samples" else None
-        key: tuple[Hashable, ...] = fit.study, fit.key.fold, share
+        kernel = is_kernel(estimator, self.sample.X)
+        key: tuple[Hashable, ...] = fit.study, fit.key.fold, share, kernel
         split = self.splits[fit.study][fit.key.fold]
-        raw = fold = self._folds.get(key, partial(self._split, estimator, split, share))
-        if not is_plain_pipeline(estimator) or "steps" in fit.params:
+        raw = fold = self._folds.get(key, partial(self.fold_of, estimator, split, share))
+        if not (shared and is_plain_pipeline(estimator)) or "steps" in fit.params:
             return raw, fold, estimator
         for name, _ in estimator.steps[:-1]:
             own = {k: v for k, v in fit.params.items() if k.split("__")[0] == name}
             takes_resources = self.resource.split("__")[0] == name
-            key = (*key, joblib.hash(own) if own else None, takes_resources and resources)
+            key = (*key, _identity(own) if own else None, takes_resources and resources)
             fold = self._folds.get(key, partial(fold.after, estimator, name))
         fold = replace(fold, train=for_last_step(estimator, fold.train))
         return raw, fold, estimator.steps[-1][1]
@@ -141,13 +144,15 @@ class EstimatorEvaluator:
     def _classes(self) -> np.ndarray | None:
         return splitters.class_codes(self.estimator, self.sample.y)
 
-    def _split(self, estimator: Any, split: Fold, share: float | None) -> TransformedFold:
+    def fold_of(self, estimator: Any, split: Fold, share: float | None = None) -> TransformedFold:
+        """Return a split's rows, or a share of them, as an estimator takes them."""
         train, val = split
         if share is not None:
             train, val = (splitters.subsample(s, share, self.seed, self._classes) for s in split)
-        columns = _kernel_columns(estimator, train)
+        columns = train if is_kernel(estimator, self.sample.X) else None
         unseen = self.sample.take(val, columns) if self.validation is None else self.validation
-        return TransformedFold(self.sample.take(train, columns), unseen)
+        rows = self.sample.take(train, columns)
+        return TransformedFold(rows, unseen, rows if self.train_scores else None)
 
     def _fit(
         self, model: Any, fold: TransformedFold, limits: FitLimits, detail: Detail
@@ -190,7 +195,7 @@ class EstimatorEvaluator:
         scoring, scores = self.scoring, detail.setdefault(side, {})
         filters = any(isinstance(step, RowFilter) for _, step in getattr(whole[0], "steps", ()))
         views = {
-            name: whole if not filters and _needs_pipeline(scorer) else last
+            name: whole if not filters and needs_pipeline(scorer) else last
             for name, scorer in scoring.scorers.items()
         }
         decide = self._decisions(*views[scoring.main], cut)
@@ -211,10 +216,25 @@ class EstimatorEvaluator:
         return value
 
 
-def _needs_pipeline(scorer: Any) -> bool:
+def _identity(params: dict[str, Any]) -> Hashable:
+    """Return what is equal for equal parameters. Those that cannot be pickled equal no others."""
+    try:
+        return joblib.hash(params)
+    except Exception:  # such as a lambda
+        return object()
+
+
+def needs_pipeline(scorer: Any) -> bool:
     """A user's function may look into the steps, and `Pipeline.score` may route to them."""
     return not is_standard(scorer) or (routing_enabled() and not hasattr(scorer, "_score_func"))
 
 
-def _kernel_columns(estimator: Any, train: np.ndarray) -> np.ndarray | None:
-    return train if get_tags(estimator).input_tags.pairwise else None
+def is_kernel(estimator: Any, X: Any) -> bool:
+    """Whether the estimator takes X as values between rows. Raises InputError if X cannot be."""
+    if not get_tags(estimator).input_tags.pairwise:
+        return False
+    shape = getattr(X, "shape", None)
+    if shape is None or shape != (shape[0],) * 2:
+        found = f"the shape {shape}" if shape else f"a {type(X).__name__}"
+        raise InputError(f"A precomputed kernel must be a square matrix; got {found}.")
+    return True

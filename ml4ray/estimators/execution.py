@@ -12,10 +12,10 @@ from ml4ray.distributed.running import lasting_actors, run_studies
 from ml4ray.distributed.session import cluster_capacity, keep_ray
 from ml4ray.distributed.study_actor import StudyUpdate
 from ml4ray.estimators.failures import raise_fatal
-from ml4ray.estimators.plans import EstimatorPlan
 from ml4ray.fits.outcomes import StudyOutcome, TrialRecord
 from ml4ray.fits.records import FitResult
 from ml4ray.runs.journal import Journal
+from ml4ray.search.study import StudyFactory
 
 # Takes a study's name, a trial that has ended, and how many trials there will be.
 OnTrial = Callable[[str, TrialRecord, int], None]
@@ -29,12 +29,13 @@ class Execution:
     max_cpus: int | None = None  # -1 is all of the cluster's, -2 all but one, and so on
     journal: Journal | None = None
     on_trial: OnTrial | None = None
+    on_result: Callable[[FitResult], None] | None = None
 
     def __post_init__(self) -> None:
         self.results: list[FitResult] = list(self.journal.results if self.journal else ())
 
     def run(
-        self, plans: Sequence[EstimatorPlan], evaluator: Evaluator, *, timed: bool = True
+        self, plans: Sequence[StudyFactory], evaluator: Evaluator, *, timed: bool = True
     ) -> dict[str, StudyOutcome]:
         """Run studies. Unless they are `timed`, neither the timeout nor `ml4ray stop` ends them."""
         keep_ray()
@@ -50,6 +51,8 @@ class Execution:
     def update(self, study: str, update: StudyUpdate) -> None:
         for result in update.results:
             raise_fatal(result.score)
+            if self.on_result:
+                self.on_result(result)
         self.results += update.results
         if self.on_trial:
             for trial in update.trials:

@@ -2,6 +2,8 @@
 
 import math
 import traceback
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 
 import cloudpickle
@@ -42,3 +44,7 @@ def raise_fatal(score: Score) -> None:
     if not isinstance(error, NoTargetError):
         error.add_note(f"It was raised in a worker:\n{trace}")
     raise error
+
+
+def commonest(errors: Iterable[str | None]) -> str:
+    return " ".join(f"{count} said: {error}" for error, count in Counter(errors).most_common(3))

@@ -14,6 +14,7 @@ from ml4ray.errors import InputError
 from ml4ray.estimators import results
 from ml4ray.estimators.decisions import Cuts, probabilities, threshold_obstacle
 from ml4ray.estimators.execution import Execution
+from ml4ray.estimators.failures import commonest
 from ml4ray.estimators.job import MAIN, Job
 from ml4ray.estimators.pipelines import fit_whole
 from ml4ray.estimators.progress import ConsoleProgress
@@ -87,7 +88,7 @@ class Fitting:
         fits = [result.score.detail for result in execution.results if result.study == MAIN]
         if errors := [fit["error"] for fit in fits if "error" in fit]:
             count = f"{len(errors)} of {len(fits)} fits failed, or could not be scored."
-            messages.append(f"{count} {results.commonest(errors)}")
+            messages.append(f"{count} {commonest(errors)}")
             if not any(fit.get("test") for fit in fits):
                 raise InputError(messages[0])
         if states["failed"] and states["complete"]:

@@ -19,16 +19,24 @@ class TransformedFold:
 
     train: Sample
     val: Sample
+    # The training rows as a prediction gets them. `fit_transform` may give the fit other values.
+    seen: Sample | None = None
     steps: tuple[tuple[str, Any], ...] = ()
 
     @property
     def size(self) -> int:
-        return sum(8 * int(getattr(side.X, "size", len(side))) for side in (self.train, self.val))
+        sides = {id(side): side for side in (self.train, self.val, self.seen) if side is not None}
+        return sum(8 * side.size for side in sides.values())
 
     def after(self, pipeline: Pipeline, name: str) -> TransformedFold:
         """Fit the pipeline's next step on the training side, and apply it to both."""
         train, step = learn(pipeline, name, self.train), pipeline.named_steps[name]
-        return TransformedFold(train, through(step, self.val), (*self.steps, (name, step)))
+        seen = None if self.seen is None else through(step, self.seen)
+        return TransformedFold(train, through(step, self.val), seen, (*self.steps, (name, step)))
+
+    def ending_in(self, pipeline: Any, model: Any) -> Any:
+        """Return the fitted steps and `model` as one estimator."""
+        return Pipeline([*self.steps, (pipeline.steps[-1][0], model)]) if self.steps else model
 
 
 class FoldCache:

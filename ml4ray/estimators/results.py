@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ml4ray.errors import InputError
+from ml4ray.estimators.failures import commonest
 from ml4ray.estimators.plans import EstimatorPlan
 from ml4ray.fits.outcomes import StudyOutcome, TrialRecord
 from ml4ray.fits.records import Detail, FitResult
@@ -82,7 +83,3 @@ def best_index(outcome: StudyOutcome) -> int:
 
 def failure_summary(outcome: StudyOutcome) -> str:
     return commonest(trial.error for trial in outcome.trials if trial.state == "failed")
-
-
-def commonest(errors: Iterable[str | None]) -> str:
-    return " ".join(f"{count} said: {error}" for error, count in Counter(errors).most_common(3))

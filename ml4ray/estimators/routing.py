@@ -8,7 +8,7 @@ import inspect
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sklearn import get_config
 from sklearn.pipeline import Pipeline
@@ -17,9 +17,6 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from ml4ray.errors import unknown
 from ml4ray.estimators.sample import Sample
 
-if TYPE_CHECKING:
-    from ml4ray.estimators.search_cv import SearchCV
-
 
 def routing_enabled() -> bool:
     return get_config()["enable_metadata_routing"]
@@ -27,9 +24,9 @@ def routing_enabled() -> bool:
 
 @dataclass(frozen=True)
 class Router:
-    """Routes the arguments of one `SearchCV`."""
+    """Routes the arguments of one search, which has an `estimator` and a `cv`."""
 
-    search: SearchCV
+    search: Any
     scorers: Mapping[str, Any]
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -39,11 +36,12 @@ class Router:
         scoring.add(caller="score", callee="score")
         splitting = MethodMapping().add(caller="fit", callee="split")
         search, scorers = self.search, {_key(name): s for name, s in self.scorers.items()}
+        outer_cv = getattr(search, "outer_cv", None)
         return (
             MetadataRouter(owner=search)
             .add(estimator=search.estimator, method_mapping=fitting)
             .add(**scorers, method_mapping=scoring)
-            .add(splitter=search.cv, outer_splitter=search.outer_cv, method_mapping=splitting)
+            .add(splitter=search.cv, outer_splitter=outer_cv, method_mapping=splitting)
         )
 
     def for_fit(self, sample: Sample, groups: Any) -> tuple[Sample, dict[str, Any]]:

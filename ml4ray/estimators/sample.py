@@ -1,5 +1,6 @@
 """Rows with all that belongs to them, and copies that a user's code may write to."""
 
+import math
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +26,14 @@ class Sample:
 
     def __len__(self) -> int:
         return self.X.shape[0] if hasattr(self.X, "shape") else len(self.X)
+
+    @property
+    def size(self) -> int:
+        """The number of values in X, or of rows if it does not say."""
+        size = getattr(self.X, "size", None)
+        if isinstance(size, int | np.integer):
+            return int(size)
+        return math.prod(getattr(self.X, "shape", [len(self)]))
 
     def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> Sample:
         """Select rows. `columns` are for a precomputed kernel."""

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping
-from copy import deepcopy
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -16,30 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.estimators.decisions import probabilities, value_at
+from ml4ray.estimators.refitted import RefittedSearch, can_call
 from ml4ray.estimators.routing import Router, routing_enabled
 from ml4ray.estimators.sample import Sample, writable
 from ml4ray.estimators.scoring import Scoring
 
 
-def _delegated(name: str) -> Any:
-    def method(self: SearchCV, X: Any) -> Any:
-        check_is_fitted(self)
-        return getattr(self.best_estimator_, name)(writable(X))
-
-    method.__name__, method.__doc__ = name, f"Call `{name}` of the refitted best estimator."
-    return available_if(_has(name))(method)
-
-
-def _has(name: str) -> Callable[[SearchCV], bool]:
-    return lambda self: (
-        bool(self.refit) and hasattr(getattr(self, "best_estimator_", self.estimator), name)
-    )
-
-
 class _Fitted:
     """The attributes that `fit` sets, which docs/estimators.md describes."""
 
-    best_estimator_: Any
     best_index_: int
     best_params_: dict[str, Any]
     best_score_: float
@@ -49,14 +32,13 @@ class _Fitted:
     nested_params_: list[dict[str, Any]]
     nested_scores_: np.ndarray
     nested_thresholds_: list[float | None]
-    refit_time_: float
     scorer_: Any
     threshold_: float | None
     _target: str
 
 
 @dataclass(eq=False, repr=False)
-class SearchCV(_Fitted, MetaEstimatorMixin, BaseEstimator):
+class SearchCV(_Fitted, RefittedSearch):
     """Search any estimator's parameters on Ray: the connected one, or an embedded one.
 
     Args:
@@ -148,7 +130,7 @@ class SearchCV(_Fitted, MetaEstimatorMixin, BaseEstimator):
         if self.verbose > 0:
             print(message)
 
-    @available_if(_has("predict"))
+    @available_if(can_call("predict"))
     def predict(self, X: Any) -> Any:
         """Predict with the refitted best estimator, at the tuned threshold if there is one."""
         check_is_fitted(self)
@@ -156,13 +138,6 @@ class SearchCV(_Fitted, MetaEstimatorMixin, BaseEstimator):
             return self.best_estimator_.predict(writable(X))
         flags = probabilities(self.best_estimator_, X) >= self.threshold_
         return np.asarray(self.classes_)[flags.astype(int)]
-
-    predict_proba = _delegated("predict_proba")
-    predict_log_proba = _delegated("predict_log_proba")
-    decision_function = _delegated("decision_function")
-    score_samples = _delegated("score_samples")
-    transform = _delegated("transform")
-    inverse_transform = _delegated("inverse_transform")
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
         """Return the score that the search maximised, at the tuned threshold if there is one.
@@ -183,24 +158,6 @@ class SearchCV(_Fitted, MetaEstimatorMixin, BaseEstimator):
         """Return what the estimator, the scorers and the splitters request, for scikit-learn."""
         scoring = Scoring.of(self.scoring, self.refit, self.estimator, None, self._log)
         return Router(self, scoring.scorers).get_metadata_routing().add_self_request(self)
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.best_estimator_.classes_
-
-    @property
-    def n_features_in_(self) -> int:
-        return self.best_estimator_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        return self.best_estimator_.feature_names_in_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
-        for name in ("classifier_tags", "regressor_tags", "input_tags", "target_tags"):
-            setattr(tags, name, getattr(inner, name))
-        return replace(tags, estimator_type=inner.estimator_type)
 
 
 def _given(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """Strategies over a known list of candidates: all at once, or by successive halving."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ml4ray.fits.limits import FitLimits, Resources
-from ml4ray.search.study import Trial
+from ml4ray.fits.records import FitResult
+from ml4ray.search.study import Scoreboard, Study, Trial
 
 
 @dataclass
@@ -29,6 +30,20 @@ class ListStrategy:
 
     def tell(self, trial: Trial) -> None:
         pass
+
+
+@dataclass(frozen=True)
+class NumberedPlan:
+    """Builds a study of `total` candidates whose parameters only the evaluator holds."""
+
+    name: str
+    total: int
+    folds: int
+    done: Sequence[FitResult] = ()  # the fits that are made already
+
+    def build(self, history: Iterable[FitResult] = ()) -> Study:
+        board = Scoreboard(self.name, self.folds, [*self.done, *history])
+        return Study(ListStrategy([{}] * self.total), board)
 
 
 class HalvingStrategy:
