@@ -8,7 +8,7 @@ import numpy as np
 from ml4ray.config import Ml4Config
 from ml4ray.data.dataset import Dataset
 from ml4ray.data.split_columns import MAX_FOLDS, Keys
-from ml4ray.errors import listed
+from ml4ray.errors import InputError, listed
 from ml4ray.splits.copies import with_copies
 from ml4ray.splits.gap import matured_counts
 from ml4ray.splits.given import checked_folds
@@ -46,6 +46,8 @@ class FoldPlan:
             count = SMALL_TABLE_FOLDS if small and policy.times is None else LARGE_TABLE_FOLDS
         bag = policy.folds(tuning, count) if count else []
         bag = bag if len(bag) > 1 else policy.folds(tuning, 1)
+        if len(bag) == 1:
+            _check_classes(bag[0], dataset)
         search = policy.folds(tuning, config.hpo.cv_folds)
         plan = cls(policy, tuning, holdout, search, bag, notes, len(rows))
         if given:
@@ -118,6 +120,18 @@ class FoldPlan:
 
 def _equal(first: Fold, second: Fold) -> bool:
     return np.array_equal(first.val, second.val) and np.array_equal(first.train, second.train)
+
+
+def _check_classes(fold: Fold, dataset: Dataset) -> None:
+    """Refuse a single fit that would never see a class, as AutoGluon could not predict that one."""
+    if not (classes := dataset.target.classes):
+        return
+    counts = np.bincount(dataset.rows.y[fold.train], minlength=len(classes))
+    if absent := [label for label, count in zip(classes, counts, strict=True) if not count]:
+        raise InputError(
+            f"The split leaves no training row of the classes {listed(absent)}. Drop or merge "
+            "them, or train on several folds with engine.num_bag_folds."
+        )
 
 
 def _policy(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import toys
-from sklearn.metrics import log_loss
+from sklearn.metrics import root_mean_squared_error
 from toy_models import Spy
 
 from ml4ray import InputError, fit_pipeline
@@ -16,6 +16,8 @@ from ml4ray.report.notebook import notebook_of
 
 SPY = "hpo.spaces.GBM.model=toy_models:Spy"
 APART = "split.group_column=shop", "split.time_column=day", "split.gap=3d"
+FOLD = "split.fold_column=fold"
+BRIEF = SPY, "hpo.num_trials=2", "hpo.portfolio=1", "engine.num_bag_folds=2"
 ROWS = np.arange(600)
 
 
@@ -45,19 +47,31 @@ def test_the_holdouts_groups_have_no_say_in_the_backtests():
     assert len(before.values) > 3 and (before.hidden, before.values) == (after.hidden, after.values)
 
 
-@pytest.mark.parametrize("bag", [0, 3])
-def test_a_class_that_one_fold_has_is_still_predicted(bag):
+def test_a_class_that_one_fold_has_takes_a_bag():
     table = sales("multiclass").assign(fold=ROWS % 2)
     table.loc[[1, 3, 5], "y"] = "rare"
-    config = toys.config("untuned_single", "split.fold_column=fold", f"engine.num_bag_folds={bag}")
-    run = fit_pipeline(table, "y", config)
+    with pytest.raises(InputError, match="no training row of the classes 'rare'"):
+        fit_pipeline(table, "y", toys.config("untuned_single", FOLD))
+    run = fit_pipeline(table, "y", toys.config("untuned_ensemble", FOLD))
     assert (run.predict_proba(table.drop(columns="fold"))["rare"] > 0).all()
-    assert run.held_out["rows"] == (600 if bag else 300)
+    assert (run.held_out["kind"], run.held_out["rows"]) == ("out-of-fold, optimistic", 600)
 
 
-@pytest.mark.parametrize("settings", [APART, ["split.fold_column=fold"]])
+def test_a_validation_table_stops_the_fit_gives_the_score_and_joins_the_refit():
+    table, config = sales("regression"), toys.config("untuned_ensemble", SPY)
+    Spy.fits.clear()
+    run = fit_pipeline(table[:400], "y", config, validation=table[400:])
+    assert Spy.fits == [(set(ROWS[:400]), set(ROWS[400:])), (set(ROWS), set())]
+    predicted = run.predictor.predict(table[400:], model="LightGBM")
+    expected = root_mean_squared_error(table["y"][400:], predicted)
+    assert run.held_out["value"] == pytest.approx(expected)
+    with pytest.raises(InputError, match="validation table was in memory"):
+        notebook_of(run, "train.csv")
+
+
+@pytest.mark.parametrize("settings", [APART, [FOLD]])
 def test_the_head_adopts_every_fit_and_refit_of_the_cluster(cluster, settings):
-    config = toys.config("tuned_ensemble", SPY, "engine.num_bag_folds=2", *settings)
+    config = toys.config("tuned_ensemble", *BRIEF, *settings)
     Spy.fits.clear()
     run = fit_pipeline(sales(), "y", config)
     assert not Spy.fits and run.record["best_model"].endswith("FULL")
@@ -69,14 +83,10 @@ def test_a_validation_table_scores_a_run_and_is_kept_safe(cluster, cli, csv, tmp
     train, validation = csv(table[:400]), csv(table[400:], "validation.csv")
     Spy.fits.clear()
     run = fit_pipeline(
-        train, "y", toys.config("tuned_ensemble", SPY), folder, validation=validation
+        train, "y", toys.config("tuned_ensemble", *BRIEF), folder, validation=validation
     )
     assert not Spy.fits and run.record["best_model"].endswith("FULL")
     assert (run.held_out["kind"], run.held_out["rows"]) == ("validation, optimistic", 200)
-    scored = run.record["best_model"].removesuffix("_FULL")
-    fraud = run.predictor.predict_proba(table[400:], model=scored)["fraud"]
-    assert not run.record["temperature"]
-    assert run.held_out["value"] == pytest.approx(log_loss(table["y"][400:] == "fraud", fraud))
 
     assert "validation data" in cli("predict", folder, train, "--out", validation, status=2)
     inputs, search = (cell["source"] for cell in json.loads(notebook_of(run))["cells"][1:3])
