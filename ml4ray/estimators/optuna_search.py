@@ -1,6 +1,7 @@
 """Optuna's `OptunaSearchCV`, with its fits made by ml4ray."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
@@ -8,8 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
 from optuna.trial import FrozenTrial, TrialState
+from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
@@ -22,6 +29,8 @@ from ml4ray.estimators.refitted import RefittedSearch, refit_best
 from ml4ray.estimators.routing import Router, routing_enabled
 from ml4ray.estimators.sample import Sample
 from ml4ray.splits.splitters import folds_of
+
+_DISTRIBUTIONS = FloatDistribution, IntDistribution, CategoricalDistribution
 
 
 def _from_study(name: str) -> Any:
@@ -106,7 +115,7 @@ class OptunaSearchCV(_Fitted, RefittedSearch):
         """Run the trials, then refit the best candidate on all rows.
 
         Raises:
-            InputError: An argument is unusable, or the study has no finished trial to refit.
+            InputError: An argument is unusable.
         """
         self._check()
         self.scorer_ = check_scoring(self.estimator, self.scoring)
@@ -128,10 +137,7 @@ class OptunaSearchCV(_Fitted, RefittedSearch):
         options: dict[str, Any] = {"catch": self.catch, "callbacks": self.callbacks}
         self.study_.optimize(objective, self.n_trials, self.timeout, **options)
         if self.refit:
-            if not self.study_.get_trials(deepcopy=False, states=[TrialState.COMPLETE]):
-                raise InputError(f"No trial finished. {objective.failures()}".strip())
-            self._say(f"Refitting on {len(sample):,} rows with {self.best_params_}.")
-            refit_best(self, sample)
+            self._refit(sample)
         return self
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -144,12 +150,21 @@ class OptunaSearchCV(_Fitted, RefittedSearch):
         router = Router(self, {"score": check_scoring(self.estimator, self.scoring)})
         return router.get_metadata_routing().add_self_request(self)
 
+    def _refit(self, sample: Sample) -> None:
+        finished = self.study_.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        params = self.best_params_ if finished else {}
+        if not finished:
+            message = "No trial finished, so the estimator is refitted with its own parameters."
+            warnings.warn(message, FitFailedWarning, stacklevel=3)
+        self._say(f"Refitting on {len(sample):,} rows with {params}.")
+        refit_best(self, params, sample)
+
     def _new_study(self, objective: Objective, seed: int) -> optuna.Study:
         def sampler() -> optuna.samplers.BaseSampler:
             return optuna.samplers.TPESampler(seed=seed, n_startup_trials=STARTUP_TRIALS)
 
-        # A timeout or a callback may end the study at any trial, so then none is fitted ahead.
-        if self.timeout is None and not self.callbacks:
+        # A batch cannot end at one of its trials, nor lose only one of them to an error.
+        if self.timeout is None and not self.callbacks and not self.catch:
             objective.fit_startup_trials(sampler())
         return optuna.create_study(direction="maximize", sampler=sampler())
 
@@ -170,9 +185,9 @@ class OptunaSearchCV(_Fitted, RefittedSearch):
         rules = {
             "estimator": ("have a fit method", hasattr(self.estimator, "fit")),
             "param_distributions": (
-                "map each name to an Optuna distribution",
+                "map each name to a FloatDistribution, IntDistribution or CategoricalDistribution",
                 isinstance(space, Mapping)
-                and all(isinstance(values, BaseDistribution) for values in space.values()),
+                and all(isinstance(values, _DISTRIBUTIONS) for values in space.values()),
             ),
             "enable_pruning": (
                 "be False for an estimator without partial_fit",

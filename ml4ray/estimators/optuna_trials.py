@@ -33,7 +33,6 @@ class Objective:
     epochs: int | None  # to learn by `partial_fit`, with a look from the pruner after each
     trials_left: int | None
     _ahead: list[tuple[dict[str, Any], Sequence[FoldReport]]] = field(default_factory=list)
-    _errors: list[str] = field(default_factory=list)
 
     def fit_startup_trials(self, sampler: optuna.samplers.BaseSampler) -> None:
         """Fit the trials that depend on no score as one batch. `sampler` equals the study's."""
@@ -58,10 +57,6 @@ class Objective:
         if foreseen != params:
             reports = self.runner.run([params], self.folds, self.trials_left or 0)
         return self._record(trial, reports)
-
-    def failures(self) -> str:
-        """Return the commonest errors of the fits so far."""
-        return commonest(self._errors)
 
     def _draw(self, trial: optuna.Trial) -> dict[str, Any]:
         return {name: suggest(trial, name, values) for name, values in self.space.items()}
@@ -94,7 +89,6 @@ class Objective:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
                 report_cross_validation_scores(trial, columns["test_score"])
         if errors := [r["fit_error"].splitlines()[-1] for r in reports if r["fit_error"]]:
-            self._errors += errors
             count = f"{len(errors)} of the {len(reports)} fits of trial {trial.number} failed."
             warnings.warn(f"{count} {commonest(errors)}", FitFailedWarning, stacklevel=2)
         return trial.user_attrs["mean_test_score"]

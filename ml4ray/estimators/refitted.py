@@ -71,8 +71,8 @@ def with_params(estimator: Any, params: Mapping[str, Any]) -> Any:
     return clone(estimator).set_params(**clone(params, safe=False))
 
 
-def refit_best(search: Any, sample: Sample) -> None:
+def refit_best(search: Any, params: Mapping[str, Any], sample: Sample) -> None:
     """Set a search's `best_estimator_` and `refit_time_`, by the estimator's own `fit`."""
-    model, start = with_params(search.estimator, search.best_params_), time.perf_counter()
+    model, start = with_params(search.estimator, params), time.perf_counter()
     model.fit(sample.X, *([] if sample.y is None else [sample.y]), **sample.params)
     search.best_estimator_, search.refit_time_ = model, time.perf_counter() - start

@@ -68,7 +68,7 @@ class _FittedByMl4ray(_search.BaseSearchCV):
         if not callable(self.refit):
             self.best_score_ = columns[f"mean_test_{target}"][index]
         if self.refit:
-            refit_best(self, sample)
+            refit_best(self, self.best_params_, sample)
             if hasattr(self.best_estimator_, "feature_names_in_"):
                 self.feature_names_in_ = self.best_estimator_.feature_names_in_
 

@@ -97,13 +97,14 @@ def test_pruning_asks_the_studys_pruner_after_each_epoch():
 def test_failed_fits_follow_error_score_and_catch():
     space = {"max_depth": CategoricalDistribution([-1])}
     search = OptunaSearchCV(TREE, space, cv=2, n_trials=1, n_jobs=1)
-    with pytest.raises(InputError, match=r"No trial finished\. 2 said: .*'max_depth' parameter"):
-        search.fit(X, Y)
+    with pytest.warns(FitFailedWarning, match="No trial finished"):
+        assert search.fit(X, Y).best_estimator_.max_depth is None
     with pytest.warns(FitFailedWarning, match="2 of the 2 fits of trial 0 failed"):
         assert search.set_params(error_score=-3, refit=False).fit(X, Y).best_score_ == -3
     with pytest.raises(ValueError, match="'max_depth' parameter"):
         search.set_params(error_score="raise").fit(X, Y)
-    assert search.set_params(catch=ValueError).fit(X, Y).trials_[0].state == TrialState.FAIL
+    search.set_params(catch=ValueError, n_jobs=2).fit(X, Y)
+    assert search.trials_[0].state == TrialState.FAIL
 
 
 @pytest.mark.parametrize(
