@@ -5,6 +5,7 @@ count. A pickle would not do: it holds all of those but the last, and random nam
 """
 
 import copyreg
+import dis
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping
@@ -79,7 +80,8 @@ def _definition(value: Any) -> list[Any]:
             and (isinstance(member, _METHODS) or not name.startswith("__"))
         }
         return [value.__bases__, members]
-    used = {name for code in nested_code(value.__code__) for name in code.co_names}
+    steps = (step for code in nested_code(value.__code__) for step in dis.get_instructions(code))
+    used = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     read = [value.__globals__.get(name) for name in sorted(used) if not name.startswith("__")]
     cells = []
     for cell in value.__closure__ or ():

@@ -280,10 +280,20 @@ def roster(config: Ml4Config) -> list[Spec]:
     names = dict.fromkeys(_canonical(n, spaces) for n in ([kind] if kind else config.roster.models))
     specs = [load_spec(name, changes.get(name)) for name in names]
     own = [spec for spec in specs if spec.name not in _stems()]
-    for spec in own:
-        from ml4ray.config.own_specs import check_name
+    if own:
+        _check_own_specs(own, specs, config.hpo.provider)
+    return [spec for spec in specs if spec.name in _stems()] + own
 
+
+def _check_own_specs(own: list[Spec], specs: list[Spec], provider: str) -> None:
+    from ml4ray.config.own_specs import check_name
+
+    if provider == "autogluon":
+        raise InputError(
+            f"hpo.provider=autogluon knows only AutoGluon's spaces, and not that of {own[0].name}. "
+            "Use ml4_optuna or none."
+        )
+    for spec in own:
         others = [name for each in specs if each is not spec for name in (each.name, each.title)]
         check_name(spec.name, others)
         check_name(spec.title, others)
-    return [spec for spec in specs if spec.name in _stems()] + own

@@ -23,6 +23,12 @@ CachedFunction = type(cache(len))
 # What a pickle would otherwise name by its module.
 DEFINITIONS = (type, FunctionType, CachedFunction, ModuleType)
 _REGISTRY = threading.RLock()  # cloudpickle has one list of modules for all threads
+if hasattr(os, "register_at_fork"):  # a child could never take a lock that another thread held
+    os.register_at_fork(
+        before=_REGISTRY.acquire,
+        after_in_parent=_REGISTRY.release,
+        after_in_child=_REGISTRY.release,
+    )
 
 
 def imported(path: str, what: str) -> Any:
@@ -63,7 +69,8 @@ def _module_advice(missing: str, path: str) -> str:
 
 def _nearest(name: str, known: Iterable[str]) -> str | None:
     names = {each.casefold(): each for each in known if not each.startswith("_")}
-    near = difflib.get_close_matches(name.casefold(), names, n=1, cutoff=0.65)
+    near = difflib.get_close_matches(name.casefold(), names, cutoff=0.65)
+    near.sort(key=lambda each: sorted(each) != sorted(name.casefold()))  # swapped letters first
     return names[near[0]] if near else None
 
 
@@ -81,8 +88,8 @@ def is_own_file(file: str) -> bool:
     """Return whether a file or a folder is outside Python's library and the installed packages."""
     path = Path(file)
     installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    roots = sysconfig.get_path("stdlib"), Path(__file__).parents[1]
-    return not installed and not any(map(path.is_relative_to, roots))
+    roots = Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1]
+    return not installed and not any(path.is_relative_to(root) for root in roots)
 
 
 def own_module(definition: Any) -> ModuleType | None:

@@ -62,7 +62,7 @@ class Own(Family):
 
     def _fit_here(self, kwargs: dict[str, Any]) -> None:
         with self._own_threads():
-            super()._fit(**kwargs if self.threaded else {**kwargs, "num_cpus": 1})
+            super()._fit(**(kwargs if self.threaded else {**kwargs, "num_cpus": 1}))
 
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         with self._own_threads():
@@ -81,7 +81,7 @@ def _thread_pools(modules: int) -> ThreadpoolController:
 
 @contextmanager
 def probing(spec: Spec, seconds: float) -> Iterator[None]:
-    """Let the block try a fit of a user's model for some seconds. Its error is the user's to mend."""
+    """Give the block's fit of a user's model some seconds, and make its error an InputError."""
     try:
         with ending_within(seconds):
             yield
@@ -108,4 +108,8 @@ def own_class(code: CarriedCode, frame: bool) -> type[Family]:
     return made
 
 
-copyreg.pickle(_SavedWithCode, lambda kind: (own_class, (kind.code, kind.frame)))
+def _as_call(kind: _SavedWithCode) -> tuple[Any, tuple[Any, ...]]:
+    return own_class, (kind.code, kind.frame)
+
+
+copyreg.pickle(_SavedWithCode, _as_call)

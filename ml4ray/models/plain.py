@@ -12,7 +12,7 @@ UNSEEN_CLASS = 1e-6  # the probability of a class that a fold's training rows la
 
 
 class PlainFamily(NumericFamily):
-    """Gives `train` plain rows and labels, and turns what `output` returns into AutoGluon's form."""
+    """Gives `train` plain rows and labels, and puts what `output` returns in AutoGluon's form."""
 
     pads_classes = False
     _is_trained = False
@@ -53,9 +53,10 @@ class PlainFamily(NumericFamily):
                 return
         asked = inspect.signature(self.train).parameters
         weights = None if sample_weight is None else np.array(sample_weight)
-        extras = {"sample_weight": weights, "threads": num_cpus, "validation": None}
+        validation = None
         if "validation" in asked and X_val is not None and y_val is not None:
-            extras["validation"] = self._validation(X_val, y_val)
+            validation = self._validation(X_val, y_val)
+        extras = {"sample_weight": weights, "validation": validation, "threads": num_cpus}
         ours = {name: value for name, value in vars(self).items() if name != "model"}
         self.train(rows, labels, **{name: extras[name] for name in extras if name in asked})
         if taken := [name for name, value in ours.items() if vars(self).get(name) is not value]:

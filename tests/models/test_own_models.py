@@ -169,6 +169,11 @@ def test_own_names_are_checked_against_each_other(models, message):
         Problem.of(toys.table(rows=60), "y", config)
 
 
+def test_autogluons_search_is_refused():
+    with pytest.raises(InputError, match="knows only AutoGluon's spaces"):
+        Problem.of(toys.table(rows=60), "y", config_of(SVM, "hpo.provider=autogluon"))
+
+
 def test_weights_reach_the_last_step_or_are_refused():
     table = toys.table().assign(w=lambda rows: np.where(rows["y"] == "fraud", 1000, 1))
     space = {"estimator": lambda: make_pipeline(make_pipeline(DummyClassifier()))}
@@ -228,7 +233,7 @@ def test_train_gets_scaled_rows_that_it_may_change():
     fitter, request = fitter_of({"model": Recorder}, toys.table())
     (first, fold), (second, _) = fitter.fit(request), fitter.fit(request)
     X, _, weights, validation, threads = second.given
-    assert X.shape == (len(fold.train), 4 + 6) and (X == first.given[0]).all()
+    assert X.shape == (len(fold.train), 4 + 6) and (first.given[0] == X).all()
     assert X[:, :4].mean(axis=0) == pytest.approx(0, abs=1e-9)
     assert X[:, :4].std(axis=0) == pytest.approx(1)
     assert (X[:, 4:].sum(axis=1) == 1).all()

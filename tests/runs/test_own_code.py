@@ -1,4 +1,4 @@
-"""A user's code goes with the run: to workers and readers that lack it, and into its fingerprint."""
+"""A user's code goes to the workers and readers that lack it, and into the run's fingerprint."""
 
 import json
 import pickle
@@ -149,7 +149,7 @@ def test_classes_of_a_script_load_without_it(project, tmp_path, cli):
 @pytest.mark.parametrize(
     ("edit", "changed"),
     [
-        ({"mine": "# A comment.\n" + MODELS + "\nUNUSED = 1\n"}, []),
+        ({"mine": "# A comment.\n" + MODELS + "\nparams = 1\n"}, []),
         ({"mine": MODELS.replace("-4, 4", "-5, 4")}, ["Wide"]),
         ({"mine": MODELS.replace("[:, 1]", "[:, 0]")}, ["Shrunk"]),
         ({"mine": MODELS.replace('"C": 1.0', '"C": 2.0')}, ["Shrunk"]),
