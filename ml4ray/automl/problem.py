@@ -105,7 +105,8 @@ class Problem:
         if self.dataset.target.classes:
             return Objective(self.metric)
         y, loss = self.dataset.rows.y[self.folds.tuning], self.metric.loss
-        if not self.config.engine.standardise_label or any(map(names_its_loss, self.specs)):
+        raw = any(spec.raw_label or names_its_loss(spec) for spec in self.specs)
+        if raw or not self.config.engine.standardise_label:
             return Objective(self.metric, Unit(floor=self.metric.floor)).with_loss(y)
         keep_zero = bool(loss and loss.is_relative and is_near_zero(y)) or any(
             has_log_link(spec, self._distribution) for spec in self.specs

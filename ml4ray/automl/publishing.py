@@ -10,7 +10,9 @@ from ml4ray.automl.deciding import set_cut
 from ml4ray.automl.fitting import Fitted
 from ml4ray.automl.problem import Problem
 from ml4ray.automl.searching import Searched
+from ml4ray.config.specs import own_libraries
 from ml4ray.ensemble import diagnostics
+from ml4ray.host.versions import versions_of
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.report.html import render_report, with_decisions
 from ml4ray.report.search_report import search_report
@@ -72,9 +74,8 @@ def publish(
 def _write_intervals(problem: Problem, unseen: Unseen, bundle: Path) -> dict[str, list[float]]:
     """Calibrate a regression's intervals, and return the coverage that their backtests reached."""
     dataset, unseen = problem.dataset, unseen.only("tuning", "held out")
-    floor = 0 if dataset.rows.y.min() >= 0 else None
-    times = problem.folds.policy.times
-    intervals = fit_intervals(unseen, dataset.rows.X, dataset.target.quantiles, times, floor)
+    rows, times = dataset.rows, problem.folds.policy.times
+    intervals = fit_intervals(unseen, rows.X, rows.y, dataset.target.quantiles, times)
     Store(bundle).write_json(INTERVALS, asdict(intervals))
     return intervals.backtests
 
@@ -107,6 +108,7 @@ def _record(
             "holdout_rows": len(folds.holdout),
         },
         "feature_importance": fitted.importance,
+        "versions": versions_of(own_libraries(problem.specs)),
         "fingerprints": dict(digests),
     }
     schema = dataset.schema.only(PredictorInternals(predictor).features.features_in)

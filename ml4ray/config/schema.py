@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from ml4ray.config import presets
 from ml4ray.config.section import Section
+from ml4ray.host.own_code import path_of
 
 Task = Literal["binary", "multiclass", "regression"]
 ProblemType = Literal["binary", "multiclass", "regression", "quantile"]
@@ -231,8 +232,11 @@ class Ml4Config(Section):
         return cls.from_dict(presets.values(name))
 
     def to_dict(self) -> dict[str, Any]:
-        """Return plain values, with a metric given as a callable reduced to its name."""
+        """Return plain values, with a metric or a model that is given as an object reduced to its name."""
         values = self.model_dump(exclude={"eval_metric"})
+        for name, space in self.hpo.spaces.items():
+            given = space.keys() & {"estimator", "model"}
+            values["hpo"]["spaces"][name] |= {key: path_of(space[key]) for key in given}
         metric = self.eval_metric
         name = getattr(metric, "__name__", str(metric)) if callable(metric) else metric
         return {"eval_metric": name, **values}

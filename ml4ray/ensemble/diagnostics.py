@@ -48,14 +48,20 @@ def feature_importance(
     variants = [None, *names]
     step = max(1, MAX_IMPORTANCE_CELLS // rows.X.size)
     for start in range(0, len(variants), step):
-        changes = ({n: shuffled[n].array} if n else {} for n in variants[start : start + step])
-        frames = [rows.X.assign(**change) for change in changes]
+        frames = [_with_column(rows.X, shuffled, name) for name in variants[start : start + step]]
         output = best_output(predictor, pd.concat(frames, ignore_index=True), scored.target)
         for part in np.split(output, len(frames)):
             scores.append(replace(sample, output=part, decisions=None).at_own_cut().score())
     drops = zip(names, scores[0] - np.array(scores[1:]), strict=True)
     finite = [(name, float(drop)) for name, drop in drops if math.isfinite(drop)]
     return dict(sorted(finite, key=lambda item: -item[1]))
+
+
+def _with_column(X: pd.DataFrame, source: pd.DataFrame, name: str | None) -> pd.DataFrame:
+    changed = X.copy(deep=False)
+    if name is not None:
+        changed[name] = source[name].array  # `assign` fails for a column called self
+    return changed
 
 
 def composition(predictor: TabularPredictor) -> dict[str, Any]:

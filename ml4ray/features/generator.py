@@ -31,9 +31,12 @@ class TableFeatures(AbstractFeatureGenerator):
     grows with the square of the number of columns, get only the categories and the text.
     """
 
-    def __init__(self, schema: Schema, *, readable: bool, linear: bool = False) -> None:
+    def __init__(
+        self, schema: Schema, *, readable: bool, linear: bool = False, raw: bool = False
+    ) -> None:
         super().__init__(verbosity=0)
         self._linear = linear  # whether only linear models get the features
+        self._raw = raw  # whether a user's model needs the numbers in their own units
         self.schema = schema
         self.units: dict[str, FeatureUnit] = {}  # of each numeric feature
         self._words: WordFeatures | None = WordFeatures(readable=readable)
@@ -44,6 +47,9 @@ class TableFeatures(AbstractFeatureGenerator):
         used, seen, numbers = set(), set(), []
         for source, name, values in _numbers(X):
             unit = replace(FeatureUnit.of(values), single_precision=not self._linear)
+            if self._raw:
+                filler = unit.origin + unit.scale * unit.filler
+                unit = FeatureUnit(filler=filler, single_precision=False)
             numbers.append(standard := unit.standardise(values))
             digest = hashlib.sha1(rounded(standard).data, usedforsecurity=False).digest()
             if digest in seen or (name != source and _is_constant(standard)):
@@ -163,7 +169,7 @@ def _numbers(typed: pd.DataFrame) -> Iterator[tuple[str, str, np.ndarray]]:
     for name in (name for name in kinds if kinds[name] == "M"):
         dates = typed[name]
         parts = {part: getattr(dates.dt, part) for part in CALENDAR_PARTS}
-        parts["hour"] = (dates - dates.dt.normalize()) / pd.Timedelta(hours=1)
+        parts["hour"] = (dates - dates.dt.normalize()) / np.timedelta64(1, "h")
         yield name, name, (dates - pd.Timestamp(0)).dt.total_seconds().to_numpy(float)
         for part, values in parts.items():
             if f"{name}.{part}" not in kinds:

@@ -1,26 +1,32 @@
 """Running a recipe into a run folder, and describing one without running it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 
+from ml4ray.data.dataset import Rows
 from ml4ray.data.locations import Location
 from ml4ray.distributed.session import ray_session
 from ml4ray.estimators.execution import Execution
 from ml4ray.estimators.fitting import Fitting
 from ml4ray.estimators.job import MAIN
+from ml4ray.estimators.sample import Sample
 from ml4ray.host.scratch import Scratch
 from ml4ray.recipes import parts
 from ml4ray.recipes.preparing import MODEL, RecipeJob, prepare
 from ml4ray.runs.folder import open_for_writing
 from ml4ray.runs.journal import Journal, RunOptions, open_journal
-from ml4ray.runs.layout import COMMON_FILES
+from ml4ray.runs.layout import COMMON_FILES, INTERVALS
 from ml4ray.runs.probe import write_probe
 from ml4ray.runs.record import RunRecord
+from ml4ray.runs.store import Store
+from ml4ray.scoring.intervals import fit_intervals
+from ml4ray.scoring.unseen import Unseen
 from ml4ray.serving.metrics import recipe_metrics
 from ml4ray.serving.outputs import estimator_output
 from ml4ray.serving.run import RecipeRun
@@ -56,8 +62,18 @@ def run_recipe(
             texts = [column.name for column in prepared.schema.columns if column.kind == "text"]
             rows = prepared.train.X.astype(dict.fromkeys(texts, "category"), copy=False)
             write_probe(bundle, rows, target.name, lambda X: estimator_output(search, X))
+            if not target.classes and (unseen := prepared.test or prepared.validation):
+                _write_intervals(prepared, unseen, bundle)
             record.publish(bundle, journal)
     return RecipeRun(store)
+
+
+def _write_intervals(prepared: RecipeJob, sample: Sample, bundle: Path) -> None:
+    """Calibrate a regression's intervals on rows that its model was not trained on."""
+    X = sample.X.reset_index(drop=True)
+    output = np.ravel(prepared.search.predict(sample.X))
+    unseen = Unseen(Rows(X[[]], sample.y, None), output, np.full(len(X), "test"), None)
+    Store(bundle).write_json(INTERVALS, asdict(fit_intervals(unseen, X, prepared.train.y)))
 
 
 def _record(prepared: RecipeJob, data: Any, journal: Journal) -> RunRecord:

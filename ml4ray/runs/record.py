@@ -53,7 +53,7 @@ class RunRecord:
             "notes": journal.notes,
             "stages": journal.stages,
             "seconds": journal.seconds,
-            "versions": recorded_versions(),
+            "versions": recorded_versions() | self.details.get("versions", {}),
         }
 
     def publish(self, bundle: Path, journal: Journal) -> None:

@@ -1,8 +1,10 @@
 """What `decision` asks for. Each goal chooses a rule on some rows, and measures decisions."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +14,7 @@ from ml4ray.config.schema import Decision, Ml4Config
 from ml4ray.data.dataset import Rows
 from ml4ray.data.target import Target
 from ml4ray.errors import InputError
+from ml4ray.internals.autogluon import function_of
 from ml4ray.scoring.calibration import recalibration
 from ml4ray.scoring.costs import Costs, check_amounts, cost_matrix, paid_costs
 from ml4ray.scoring.metrics import ONE_SIDED, Metric, resolve_metric
@@ -134,10 +137,15 @@ class BestMetric(Goal):
     def measure(self, rows: Rows, codes: np.ndarray) -> float:
         return self.sign * self._score(rows, codes)
 
+    @cached_property
+    def _counts_cells(self) -> bool:
+        scorer, named = self.metric.scorer, self.metric.optimum is not None
+        return named and "sample_weight" in inspect.signature(function_of(scorer)).parameters
+
     def _score(self, rows: Rows, codes: np.ndarray) -> float:
         y, weights, codes = rows.y, rows.weights, codes.astype(int)
         # A named metric depends on the confusion matrix alone, which is far shorter than the rows.
-        if self.metric.optimum is not None and self.metric.name != "quadratic_kappa":
+        if self._counts_cells:
             size = max(y.max(), codes.max()) + 1
             cells = np.bincount(y * size + codes, _weights(rows))
             (y, codes), weights = np.divmod(np.flatnonzero(cells), size), cells[cells > 0]

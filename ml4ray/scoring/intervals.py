@@ -84,11 +84,14 @@ class Intervals:
 def fit_intervals(
     unseen: Unseen,
     X: pd.DataFrame,
-    levels: Sequence[float],
-    times: np.ndarray | None,
-    floor: float | None,
+    labels: np.ndarray,
+    levels: Sequence[float] = (),
+    times: np.ndarray | None = None,
 ) -> Intervals:
-    """Calibrate on the unseen rows. `X` and `times` are those of the whole training table."""
+    """Calibrate on the unseen rows. Their index gives their places in `X` and `times`.
+
+    `labels` are all those that the model has learnt from.
+    """
     weights = unseen.rows.weights
     usable = np.flatnonzero(weights) if weights is not None and weights.any() else len(unseen.rows)
     unseen = unseen.take(np.random.default_rng(0).permutation(usable)[:MAX_ROWS])
@@ -111,12 +114,14 @@ def fit_intervals(
     best = int((sizes[judged] / expected + np.log(expected)).sum(axis=1).argmin())
     ratios = errors[judged] / (unit * expected[best])
     periods = np.split(ratios, np.cumsum([len(at) for _, at in folds])[:-1])
+    # A booster of more rows than those had would be surer, and its intervals too wide.
+    shipped = train(np.arange(len(folds[-1][0])), ROUNDS[best])
     return Intervals(
         columns,
-        train(np.arange(len(matrix)), ROUNDS[best]).model_to_string(),
+        shipped.model_to_string(),
         unit,
         np.sort(ratios).round(5).tolist(),
-        floor,
+        0 if min(labels.min(), unseen.rows.y.min()) >= 0 else None,
         middle,
         {} if times is None else {f"{c:g}": _backtests(periods, c) for c in REPORTED},
     )

@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 from autogluon.core.metrics import METRICS, Scorer, make_scorer
 from sklearn import metrics
 
@@ -127,6 +128,19 @@ def accuracy(y: np.ndarray, flags: np.ndarray, sample_weight: np.ndarray | None 
     return float(np.average(np.asarray(y) == np.asarray(flags), weights=sample_weight))
 
 
+def balanced_accuracy(
+    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
+) -> float:
+    """The mean recall of the classes that are present. Unlike AutoGluon's own, it takes weights."""
+    codes, weights = (
+        pd.factorize(np.asarray(y))[0],
+        np.ones(len(y)) if sample_weight is None else sample_weight,
+    )
+    right = np.bincount(codes, weights * (np.asarray(y) == np.asarray(predicted)))
+    total = np.bincount(codes, weights)
+    return float(np.mean(right[total > 0] / total[total > 0]))
+
+
 def _confusion(y: np.ndarray, flags: np.ndarray, weights: np.ndarray | None) -> list[float]:
     cells = 2 * np.asarray(y, dtype=int) + np.asarray(flags, dtype=int)
     return np.bincount(cells, weights, minlength=4).astype(float).tolist()
@@ -148,6 +162,9 @@ def _known(task: Task) -> dict[str, Scorer]:
         rmsle = _as_loss("root_mean_squared_log_error", root_mean_squared_log_error)
         return known | {rmse.name: rmse, "rmse": rmse, rmsle.name: rmsle, "rmsle": rmsle}
     known["log_loss"] = LOG_LOSS
+    known["balanced_accuracy"] = make_scorer(
+        "balanced_accuracy", balanced_accuracy, needs_class=True
+    )
     if task == "binary":
         known["brier"] = _as_loss("brier", metrics.brier_score_loss, needs_proba=True)
         known["accuracy"] = known["acc"] = make_scorer("accuracy", accuracy, needs_class=True)

@@ -104,10 +104,13 @@ def test_a_cancelled_run_repeats_no_fit_and_ships_the_same_model(stage, undistur
 def test_a_kept_model_that_is_lost_or_damaged_is_fitted_again(harm, undisturbed, tmp_path):
     with pytest.raises(Cancelled):
         fit(path=tmp_path, **stop_at("ag_fit"))
-    for file in sorted(tmp_path.glob("log/*/kept/*"))[:3]:
-        harm(file)
+    # Only a candidate's models are needed again, and the store holds other trials' too.
+    (outcome,) = tmp_path.glob("log/*/outcome.json")
+    candidates = json.loads(outcome.read_text())["outcomes"]["GBM:gbdt"]["candidates"]
+    for name in candidates[0]["kept"][:2]:
+        harm(outcome.parent / "kept" / name)
     run = fit(path=tmp_path)
-    assert 0 < repeats(tmp_path) <= 3
+    assert repeats(tmp_path) == 2
     pd.testing.assert_frame_equal(run.predict_proba(NEW), undisturbed.predict_proba(NEW))
 
 
