@@ -232,11 +232,11 @@ class Ml4Config(Section):
         return cls.from_dict(presets.values(name))
 
     def to_dict(self) -> dict[str, Any]:
-        """Return plain values, with a metric or a model that is given as an object reduced to its name."""
+        """Return plain values, with the names of a metric and of models that are given as objects."""
         values = self.model_dump(exclude={"eval_metric"})
-        for name, space in self.hpo.spaces.items():
+        for spec, space in self.hpo.spaces.items():
             given = space.keys() & {"estimator", "model"}
-            values["hpo"]["spaces"][name] |= {key: path_of(space[key]) for key in given}
+            values["hpo"]["spaces"][spec] |= {key: path_of(space[key]) for key in given}
         metric = self.eval_metric
         name = getattr(metric, "__name__", str(metric)) if callable(metric) else metric
         return {"eval_metric": name, **values}
