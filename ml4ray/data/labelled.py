@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from ml4ray.config.schema import Data
 from ml4ray.data.cells import is_nested, unwrapped
@@ -130,5 +129,8 @@ def split_keys(column: Column, values: pd.Series, key: str) -> np.ndarray:
 def stacked(upper: pd.Series, lower: pd.Series) -> pd.Series:
     """Join two tables' typed values of one column. A category gets the levels of both."""
     if upper.dtype == "category":
-        return pd.Series(union_categoricals([upper, lower], sort_categories=True))
+        # pandas' own union of categories ends a text at its first NUL.
+        levels = pd.Index(sorted({*upper.cat.categories, *lower.cat.categories}), dtype=object)
+        codes = [part.cat.set_categories(levels).array.codes for part in (upper, lower)]
+        return pd.Series(pd.Categorical.from_codes(np.concatenate(codes), levels))
     return pd.Series(np.concatenate([upper.to_numpy(), lower.to_numpy()]), dtype=upper.dtype)

@@ -85,6 +85,7 @@ def test_a_bad_validation_table_gets_one_message(validation, settings, message):
 
 def test_a_validation_table_is_typed_as_the_training_table(csv):
     table = TABLE.assign(colour=TABLE["colour"].mask(ROWS > 390, "black"))
+    table.loc[350, "colour"] = "green\0"
     config = toys.config("tuned_single", TIME, "engine.sample_weight=w", "data.exclude=[fold]")
     config.decision.costs = {"false_positive": 1, "false_negative": "shop"}
     late = table[300:].drop(columns="fold").rename(columns=str.upper).iloc[:, ::-1]
