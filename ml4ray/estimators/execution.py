@@ -12,6 +12,7 @@ from ml4ray.distributed.running import lasting_actors, run_studies
 from ml4ray.distributed.session import cluster_capacity, keep_ray
 from ml4ray.distributed.study_actor import StudyUpdate
 from ml4ray.estimators.failures import raise_fatal
+from ml4ray.estimators.placement import noting_embedded_ray
 from ml4ray.fits.outcomes import StudyOutcome, TrialRecord
 from ml4ray.fits.records import FitResult
 from ml4ray.runs.journal import Journal
@@ -38,7 +39,8 @@ class Execution:
         self, plans: Sequence[StudyFactory], evaluator: Evaluator, *, timed: bool = True
     ) -> dict[str, StudyOutcome]:
         """Run studies. Unless they are `timed`, neither the timeout nor `ml4ray stop` ends them."""
-        keep_ray()
+        with noting_embedded_ray():
+            keep_ray()
         spent = self.journal.spent_earlier if self.journal else 0
         deadline = time.time() + self.timeout - spent if self.timeout and timed else math.inf
         cpus = self.max_cpus

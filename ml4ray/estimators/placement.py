@@ -3,8 +3,10 @@
 import multiprocessing
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import joblib
 
@@ -13,6 +15,10 @@ LEAST_TIMED_SECONDS = 0.5  # the first fits are slow with imports, so they predi
 SMALL_TABLE = 200_000  # values; on a larger one, even a single fit may take longer than Ray's start
 
 Mode = Literal["here", "ray", "ray if it pays"]
+# embedded: an earlier search started it. cluster: the user connected or named it.
+# worker: this process is one of its workers.
+RayState = Literal["none", "embedded", "cluster", "worker"]
+_embedded_nodes: set[str] = set()
 
 
 @dataclass
@@ -27,10 +33,10 @@ class Placement:
     @classmethod
     def of(cls, max_cpus: int | None, values: int) -> Placement:
         """Place a search with that `n_jobs`, on a table of so many values."""
-        connected, in_worker = _ray_state()
-        if max_cpus == 1 or in_worker:
+        ray = _ray_state()
+        if max_cpus == 1 or ray == "worker":
             return cls("here")
-        if connected or os.environ.get("RAY_ADDRESS"):
+        if ray == "cluster" or (ray == "embedded" and max_cpus is not None):
             return cls("ray")
         # The workers of an outer `n_jobs` have taken the cores, and each would start its own Ray.
         if max_cpus is None or multiprocessing.parent_process():
@@ -52,12 +58,25 @@ class Placement:
             self.mode = "ray"
 
 
-def _ray_state() -> tuple[bool, bool]:
-    """Return whether this process is connected to Ray, and is one of its workers.
+@contextmanager
+def noting_embedded_ray() -> Iterator[None]:
+    """Note a Ray that this block starts, so that it is never taken for one the user asked for."""
+    before = _ray_state()
+    yield
+    if before == "none" and (context := _ray_context()):
+        _embedded_nodes.add(context.get_node_id())
 
-    Ray is not imported to find out: a search that never uses it should not wait for that.
-    """
+
+def _ray_state() -> RayState:
+    context = _ray_context()
+    if context is None:
+        return "cluster" if os.environ.get("RAY_ADDRESS") else "none"
+    if getattr(context.worker, "mode", None) == sys.modules["ray"].WORKER_MODE:
+        return "worker"
+    return "embedded" if _embedded_nodes and context.get_node_id() in _embedded_nodes else "cluster"
+
+
+def _ray_context() -> Any:
+    """Return this process's connection, or None. Importing Ray to ask would delay a tiny search."""
     ray = sys.modules.get("ray")
-    if ray is None or not ray.is_initialized():
-        return False, False
-    return True, getattr(ray.get_runtime_context().worker, "mode", None) == ray.WORKER_MODE
+    return ray.get_runtime_context() if ray and ray.is_initialized() else None

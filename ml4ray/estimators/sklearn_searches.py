@@ -31,7 +31,7 @@ class _FittedByMl4ray(_search.BaseSearchCV):
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, then refit the best candidate. The arguments are those of scikit-learn's `fit`.
 
-        With `n_jobs=None` the fits are made in this process, unless a Ray is connected or
+        With `n_jobs=None` the fits are made in this process, unless you have connected a Ray or
         `RAY_ADDRESS` names one. With more jobs, a Ray is started if the search is long enough.
         """
         if getattr(self, "_skl_callbacks", None) or get_config()["array_api_dispatch"]:

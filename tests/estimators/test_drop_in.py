@@ -62,7 +62,7 @@ def n_jobs(request):
 @pytest.fixture
 def no_ray(monkeypatch):
     """Ray counts as connected, and must not be given a fit."""
-    monkeypatch.setattr(placement, "_ray_state", lambda: (True, False))
+    monkeypatch.setattr(placement, "_ray_state", lambda: "cluster")
     monkeypatch.setattr(Execution, "run", lambda *_: pytest.fail("a fit was sent to Ray"))
 
 
@@ -159,19 +159,29 @@ def test_a_search_moves_to_ray_midway_and_makes_each_fit_once(cluster, monkeypat
 @pytest.mark.parametrize(
     ("n_jobs", "values", "state", "mode"),
     [
-        (None, 10**9, (False, False), "here"),
-        (None, 10, (True, False), "ray"),
-        (1, 10**9, (True, False), "here"),
-        (-1, 10**9, (True, True), "here"),
-        (-1, 10, (False, False), "ray if it pays"),
-        (2, 10**9, (False, False), "ray"),
-        (-4, 10**9, (False, False), "here"),
+        (None, 10**9, "none", "here"),
+        (None, 10, "cluster", "ray"),
+        (None, 10**9, "embedded", "here"),
+        (2, 10, "embedded", "ray"),
+        (1, 10**9, "cluster", "here"),
+        (-1, 10**9, "worker", "here"),
+        (-1, 10, "none", "ray if it pays"),
+        (2, 10**9, "none", "ray"),
+        (-4, 10**9, "none", "here"),
     ],
 )
 def test_where_a_search_starts(n_jobs, values, state, mode, monkeypatch):
     monkeypatch.setattr(placement, "_ray_state", lambda: state)
     monkeypatch.setattr(placement.joblib, "cpu_count", lambda: 4)
     assert Placement.of(n_jobs, values).mode == mode
+
+
+def test_a_search_inside_a_worker_stays_there(cluster):
+    def state(*_):
+        return Placement.of(-1, 10**9).mode == "here"
+
+    assert Placement.of(None, 1).mode == "ray"
+    assert GridSearchCV(TREE, {}, cv=2, scoring=state).fit(X, Y).best_score_ == 1
 
 
 @pytest.mark.parametrize(
