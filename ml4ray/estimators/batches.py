@@ -19,7 +19,7 @@ from ml4ray.estimators.arguments import error_score_of, most_cpus
 from ml4ray.estimators.evaluator import is_kernel
 from ml4ray.estimators.fold_cache import FoldCache
 from ml4ray.estimators.fold_reports import FoldReport, ReportDetail, ReportingEvaluator
-from ml4ray.estimators.placement import Placement
+from ml4ray.estimators.placement import Later, Placement
 from ml4ray.estimators.sample import Sample
 from ml4ray.estimators.scoring import Scoring
 from ml4ray.fits.records import FitKey, FitRequest, FitResult, Score
@@ -57,10 +57,8 @@ class BatchRunner:
         )
         return cls(evaluator, cpus, Placement.of(search.n_jobs and cpus, sample.size))
 
-    def run(
-        self, candidates: Candidates, folds: Sequence[Fold], later: int = 0
-    ) -> list[FoldReport]:
-        """Return a report per candidate and fold, in that order. `later` candidates will follow."""
+    def run(self, candidates: Candidates, folds: Sequence[Fold], later: Later) -> list[FoldReport]:
+        """Return a report per candidate and fold, in that order."""
         if folds is not self.evaluator.splits.get(STUDY):
             self.evaluator = replace(self.evaluator, splits={STUDY: folds}, _folds=FoldCache())
         self.evaluator.candidates = candidates
@@ -79,8 +77,7 @@ class BatchRunner:
                 break
             start = time.perf_counter()
             keep(key, self._here(key))
-            left = len(keys) - len(reports) + later * len(folds)
-            self.placement.note(time.perf_counter() - start, left)
+            self.placement.note(time.perf_counter() - start, len(keys) - len(reports), later)
         return [reports[key] for key in keys]
 
     def _fits_on_ray(self) -> bool:

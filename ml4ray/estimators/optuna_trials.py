@@ -17,6 +17,7 @@ from ml4ray.estimators.batches import BatchRunner
 from ml4ray.estimators.epochs import LearningFold
 from ml4ray.estimators.failures import commonest
 from ml4ray.estimators.fold_reports import FoldReport
+from ml4ray.estimators.placement import Later
 from ml4ray.search.space import suggest
 from ml4ray.splits.policy import Fold
 
@@ -44,7 +45,9 @@ class Objective:
         study = optuna.load_study(study_name="ahead", storage=storage, sampler=sampler)
         count = min(self.trials_left, STARTUP_TRIALS)
         candidates = [self._draw(study.ask()) for _ in range(count)]
-        reports = self.runner.run(candidates, self.folds, self.trials_left - count)
+        reports = self.runner.run(
+            candidates, self.folds, Later(self.trials_left - count, len(self.folds))
+        )
         by_trial = batched(reports, len(self.folds), strict=True)
         self._ahead = list(zip(candidates, by_trial, strict=True))
 
@@ -55,7 +58,9 @@ class Objective:
             return self._learn(trial, params, self.epochs)
         foreseen, reports = self._ahead.pop(0) if self._ahead else (None, ())
         if foreseen != params:
-            reports = self.runner.run([params], self.folds, self.trials_left or 0)
+            # A study without a number of trials is taken to be halfway through.
+            trials = trial.number if self.trials_left is None else self.trials_left
+            reports = self.runner.run([params], self.folds, Later(trials, len(self.folds)))
         return self._record(trial, reports)
 
     def _draw(self, trial: optuna.Trial) -> dict[str, Any]:

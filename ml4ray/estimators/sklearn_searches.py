@@ -4,6 +4,7 @@ Each inherits from the original its arguments, its choice of candidates and its 
 """
 
 import inspect
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from sklearn.utils.validation import _check_method_params, indexable
 from ml4ray.errors import InputError
 from ml4ray.estimators.batches import BatchRunner
 from ml4ray.estimators.fold_reports import FoldReport
+from ml4ray.estimators.placement import Later
 from ml4ray.estimators.progress import print_fit
 from ml4ray.estimators.refitted import refit_best
 from ml4ray.estimators.sample import Sample
@@ -103,7 +105,10 @@ class _ResultsTable:
             print(f"Fitting {len(candidates)} candidates on {count} folds.")
         if search.verbose > 1:
             self.runner.on_report = partial(print_fit, folds=count, scored=search.verbose > 2)
-        reports = self.runner.run(candidates, folds)
+        # Halving goes on until one candidate is left, in rounds that each take about as long.
+        halves = isinstance(search, _search_successive_halving.BaseSuccessiveHalving)
+        rounds = int(math.log(len(candidates), search.factor)) if halves else 0
+        reports = self.runner.run(candidates, folds, Later(rounds, len(candidates) * count))
         _validation._warn_or_raise_about_fit_failures(reports, search.error_score)
         _validation._insert_error_scores(reports, search.error_score)
         self.reports += reports

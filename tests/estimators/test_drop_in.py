@@ -1,5 +1,6 @@
 """The four scikit-learn searches beside their originals, in this process and on Ray."""
 
+import math
 import os
 import pickle
 import subprocess
@@ -26,7 +27,7 @@ import ml4ray
 from ml4ray import GridSearchCV, InputError
 from ml4ray.estimators import placement
 from ml4ray.estimators.execution import Execution
-from ml4ray.estimators.placement import Placement
+from ml4ray.estimators.placement import Later, Placement
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 X, Y = make_classification(120, 5, flip_y=0.2, random_state=0)
@@ -112,18 +113,6 @@ def test_candidates_share_a_pipelines_first_steps():
     assert sizes == [80, 40] * 3 + [120]
 
 
-def test_failures_and_warnings_reach_the_caller(n_jobs, capsys):
-    model, space = LogisticRegression(max_iter=1), {"C": [-1, 1]}
-    search = GridSearchCV(model, space, cv=2, n_jobs=n_jobs, refit=False, verbose=3)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        search.fit(X, Y)
-    assert {ConvergenceWarning, FitFailedWarning} <= {warning.category for warning in caught}
-    assert "[CV 2/2] C=-1; score=nan" in capsys.readouterr().out
-    assert_same(search, ms.GridSearchCV(model, space, cv=2, refit=False).fit(X, Y))
-    with pytest.raises(ValueError, match="'C' parameter"):
-        search.set_params(error_score="raise").fit(X, Y)
-
-
 def test_a_subclass_chooses_its_own_candidates():
     class Doubling(GridSearchCV):
         def _run_search(self, evaluate):
@@ -147,9 +136,8 @@ def test_a_search_moves_to_ray_midway_and_makes_each_fit_once(cluster, monkeypat
     monkeypatch.syspath_prepend(tmp_path)  # which the workers were started without
     from my_scorers import noted
 
-    monkeypatch.setattr(Placement, "of", lambda *_: Placement("ray if it pays", cores=2))
+    monkeypatch.setattr(Placement, "of", lambda *_: Placement("ray if it pays", 2, -math.inf))
     monkeypatch.setattr(placement, "LEAST_TIMED_SECONDS", 0)
-    monkeypatch.setattr(placement, "RAY_START_SECONDS", 0)
     search = GridSearchCV(TREE, DEPTHS, cv=2, scoring=noted, n_jobs=2).fit(X, Y)
     assert_same(search, ms.GridSearchCV(TREE, DEPTHS, cv=2).fit(X, Y))
     processes = (tmp_path / "my_scorers.py.log").read_text().split()
@@ -162,7 +150,7 @@ def test_a_search_moves_to_ray_midway_and_makes_each_fit_once(cluster, monkeypat
         (None, 10**9, "none", "here"),
         (None, 10, "cluster", "ray"),
         (None, 10**9, "embedded", "here"),
-        (2, 10, "embedded", "ray"),
+        (2, 10**9, "embedded", "ray"),
         (1, 10**9, "cluster", "here"),
         (-1, 10**9, "worker", "here"),
         (-1, 10, "none", "ray if it pays"),
@@ -185,12 +173,20 @@ def test_a_search_inside_a_worker_stays_there(cluster):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "left", "moves"),
-    [(0.4, 1000, False), (1, 6, False), (1, 7, True), (60, 1, False), (60, 2, True)],
+    ("seconds", "left", "later", "moves"),
+    [
+        (0.4, 1000, Later(), False),
+        (1, 7, Later(), False),
+        (1, 8, Later(), True),
+        (60, 1, Later(), False),
+        (60, 2, Later(), True),
+        (1, 0, Later(2, 5), True),
+        (1, 0, Later(1000, 1), False),
+    ],
 )
-def test_a_search_moves_only_if_ray_would_end_it_sooner(seconds, left, moves):
+def test_a_search_moves_only_if_ray_would_end_it_sooner(seconds, left, later, moves):
     place = Placement("ray if it pays", cores=4)
-    place.note(seconds, left)
+    place.note(seconds, left, later)
     assert (place.mode == "ray") == moves
 
 
@@ -227,3 +223,16 @@ def test_what_cannot_be_pickled_is_fitted_in_this_process(no_ray):
 def test_refused_before_ray(options, kind, message, no_ray):
     with pytest.raises(kind, match=message):
         GridSearchCV(**{"estimator": TREE, "param_grid": DEPTHS} | options).fit(X, Y)
+
+
+# Last, because a raised error ends the idle actors, and new ones take seconds to start.
+def test_failures_and_warnings_reach_the_caller(n_jobs, capsys):
+    model, space = LogisticRegression(max_iter=1), {"C": [-1, 1]}
+    search = GridSearchCV(model, space, cv=2, n_jobs=n_jobs, refit=False, verbose=3)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        search.fit(X, Y)
+    assert {ConvergenceWarning, FitFailedWarning} <= {warning.category for warning in caught}
+    assert "[CV 2/2] C=-1; score=nan" in capsys.readouterr().out
+    assert_same(search, ms.GridSearchCV(model, space, cv=2, refit=False).fit(X, Y))
+    with pytest.raises(ValueError, match="'C' parameter"):
+        search.set_params(error_score="raise").fit(X, Y)
