@@ -23,6 +23,15 @@ OFFICE = Entry(
     "regression",
     credit="US National Medical Expenditure Survey; Deb and Trivedi (1997)",
 )
+VOTES = Entry(
+    "movie_votes",
+    "ggplot2movies/movies",
+    "votes",
+    "regression",
+    credit="IMDb, via the ggplot2movies R package",
+    drop=("title", *(f"r{n}" for n in range(1, 11))),
+    prepare=lambda df: df[::4],
+)
 SPENDING = Entry(
     "medical_spending",
     "Ecdat/MedExp",
@@ -40,6 +49,7 @@ SECONDS = replace(
 CASES = (
     (VISITS, "poisson_deviance"),
     (OFFICE, "poisson_deviance"),
+    (VOTES, "poisson_deviance"),
     (SPENDING, "tweedie_deviance"),
     (SECONDS, "gamma_deviance"),
     (SPENDING, "mae"),

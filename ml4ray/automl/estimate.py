@@ -16,6 +16,7 @@ from ml4ray.fits.limits import Screen
 from ml4ray.fits.records import FitKey, FitRequest
 from ml4ray.host.quiet import quiet
 from ml4ray.models.fold_fitter import FoldFitter
+from ml4ray.models.own import probing
 from ml4ray.models.stopping import halting_after
 from ml4ray.report.text import duration, table
 from ml4ray.search.candidates import REFIT_COST, SCREENS_PER_FULL_FIT
@@ -117,7 +118,8 @@ def _probe(problem: Problem) -> dict[str, float]:
     dataset = problem.dataset
     sample = np.sort(np.random.default_rng(0).permutation(problem.folds.tuning)[:PROBE_ROWS])
     rows = dataset.rows.take(sample)
-    features = TableFeatures(dataset.schema, readable=False)
+    raw = any(spec.frame for spec in problem.specs)
+    features = TableFeatures(dataset.schema, readable=raw, raw=raw)
     rows = replace(rows, X=features.fit_transform(rows.X))
     order = np.arange(len(rows))
     fold = Fold(order[order % 5 > 0], order[order % 5 == 0])
@@ -136,12 +138,12 @@ def _probe(problem: Problem) -> dict[str, float]:
     )
     costs = {}
     for name, space in problem.spaces.items():
-        if not getattr(space.spec.model_class(), "stops_on_time", False):
+        if not (space.spec.code or getattr(space.spec.model_class(), "stops_on_time", False)):
             continue
         screening = space.spec.screening
         params = space.defaults() | (screening.cheap if screening else {})
         start = time.perf_counter()
-        with halting_after(PROBE_SECONDS):
+        with halting_after(PROBE_SECONDS), probing(space.spec, PROBE_SECONDS):
             fitter.fit(FitRequest(name, FitKey("trial", 0, 0), {}, params, Screen(len(rows))))
         seconds = (time.perf_counter() - start) * (SCREENS_PER_FULL_FIT if screening else 1)
         costs[name] = seconds / len(fold.train)

@@ -51,8 +51,9 @@ def generate_features(problem: Problem) -> Generated:
 
     dataset, plan, objective = problem.dataset, problem.folds, problem.objective
     linear = all(getattr(spec.model_class(), "linear", False) for spec in problem.specs)
-    readable = any(spec.glass_box for spec in problem.specs)
-    features = TableFeatures(dataset.schema, readable=readable, linear=linear)
+    raw = any(spec.frame for spec in problem.specs)
+    readable = raw or any(spec.glass_box for spec in problem.specs)
+    features = TableFeatures(dataset.schema, readable=readable, linear=linear, raw=raw)
     rows = dataset.rows.take(_arranged(problem)[0])
     rows = replace(rows, X=features.fit_transform(rows.X))
     choice = TimeChoice()

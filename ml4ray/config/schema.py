@@ -232,7 +232,7 @@ class Ml4Config(Section):
         return cls.from_dict(presets.values(name))
 
     def to_dict(self) -> dict[str, Any]:
-        """Return plain values, with the names of a metric and of models that are given as objects."""
+        """Return plain values. A metric or a model that is an object is reduced to its name."""
         values = self.model_dump(exclude={"eval_metric"})
         for spec, space in self.hpo.spaces.items():
             given = space.keys() & {"estimator", "model"}

@@ -28,6 +28,7 @@ from ml4ray.features.time_like import TimeChoice
 from ml4ray.features.units import SAME
 from ml4ray.fits.kept import KeptFit
 from ml4ray.internals.autogluon import PredictorInternals
+from ml4ray.models.interrupting import ending_within
 from ml4ray.models.kept import adopting
 from ml4ray.models.label_columns import splitting_by
 from ml4ray.models.stopping import halting_after
@@ -60,7 +61,7 @@ class FinalFit:
         if predictor is None or (seconds is not None and not predictor.model_names()):
             shutil.rmtree(path, ignore_errors=True)
             # Without AutoGluon's limit nothing is skipped, but a booster still stops adding rounds.
-            with halting_after(OVERRUN_SECONDS):
+            with halting_after(OVERRUN_SECONDS), ending_within(OVERRUN_SECONDS):
                 predictor = self._fit(EnsemblePlan(plan.members[:1]), None, path)
         if not predictor.model_names():
             reasons = "; ".join(f"{name}: {why}" for name, why in failures(predictor).items())
