@@ -57,7 +57,7 @@ def fingerprint_of(problem: Problem) -> Fingerprint:
     for spec in problem.specs:
         if spec.code:
             fixed[f"the code of {spec.name}"] = spec.code.digest
-            fixed[f"the input of {spec.name}"] = digest([spec.frame, spec.raw_label])
+            fixed[f"the space of {spec.name} / input"] = digest([spec.frame, spec.raw_label])
     if not problem.searched:
         return Fingerprint(fixed, {}, libraries=frozenset())
     # These follow from final-fit settings, which matter to a search only when they change them.

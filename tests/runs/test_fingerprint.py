@@ -53,7 +53,6 @@ def test_wording_modules_and_resources_do_not_matter():
         "parameters.learning_rate=null",
         "parameters.extra_trees.choices=[true, false]",
         "fixed.max_delta_step.value=1",
-        "model=toy_models:FailsInTrials",
         "trial_multiplier=0.5",
         "screening.ship_rounds=7",
         "screening=null",
@@ -64,6 +63,11 @@ def test_a_changed_space_is_named_once(change):
     changed = problem_of(f"hpo.spaces.GBM.{change}")
     for pair in ((problem_of(), changed), (changed, problem_of())):
         assert differences(*pair) == ["the space of GBM:gbdt changed"]
+
+
+def test_another_model_class_is_other_code_and_another_space():
+    pair = problem_of(), problem_of("hpo.spaces.GBM.model=toy_models:FailsInTrials")
+    assert differences(*pair) == [f"the {what} of GBM:gbdt changed" for what in ("code", "space")]
 
 
 @pytest.mark.parametrize(
