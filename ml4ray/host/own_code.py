@@ -57,7 +57,7 @@ def imported(path: str, what: str) -> Any:
 def _module_advice(missing: str, path: str) -> str:
     package, _, name = missing.rpartition(".")
     folders = getattr(sys.modules[package], "__path__", []) if package else None
-    near = _nearest(name, (module.name for module in pkgutil.iter_modules(folders)))
+    near = _nearest(name, (module.name for module in pkgutil.iter_modules(folders)), bool(package))
     guess = near and path.replace(missing, missing.removesuffix(name) + near, 1)
     advice = [f"Did you mean {guess!r}?"] if guess else []
     if not package:
@@ -67,9 +67,10 @@ def _module_advice(missing: str, path: str) -> str:
     return " ".join(advice)
 
 
-def _nearest(name: str, known: Iterable[str]) -> str | None:
+def _nearest(name: str, known: Iterable[str], few: bool = True) -> str | None:
+    """Return the name that was probably meant. Unless `known` are few, it must be very close."""
     names = {each.casefold(): each for each in known if not each.startswith("_")}
-    near = difflib.get_close_matches(name.casefold(), names, cutoff=0.65)
+    near = difflib.get_close_matches(name.casefold(), names, cutoff=0.65 if few else 0.8)
     near.sort(key=lambda each: sorted(each) != sorted(name.casefold()))  # swapped letters first
     return names[near[0]] if near else None
 
