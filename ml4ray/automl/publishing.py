@@ -25,7 +25,6 @@ from ml4ray.runs.store import Store
 from ml4ray.runs.tables import write_report_csv
 from ml4ray.scoring.deciding import decide
 from ml4ray.scoring.intervals import fit_intervals
-from ml4ray.scoring.unseen import Unseen
 from ml4ray.serving.outputs import predictor_output
 
 
@@ -46,7 +45,7 @@ def publish(
         if target.classes:
             (bundle / UNSEEN).write_bytes(fitted.unseen.to_parquet())
         else:
-            details["interval_backtests"] = _write_intervals(problem, fitted.unseen, bundle)
+            details["interval_backtests"] = _write_intervals(problem, fitted, bundle)
         if decided.record and target.task == "binary":
             set_cut(predictor, details["decision_threshold"])
         record = _record(problem, winners, fitted, digests, details)
@@ -71,11 +70,12 @@ def publish(
         record.publish(bundle, journal)
 
 
-def _write_intervals(problem: Problem, unseen: Unseen, bundle: Path) -> dict[str, list[float]]:
+def _write_intervals(problem: Problem, fitted: Fitted, bundle: Path) -> dict[str, list[float]]:
     """Calibrate a regression's intervals, and return the coverage that their backtests reached."""
-    dataset, unseen = problem.dataset, unseen.only("tuning", "held out")
+    dataset, unseen = problem.dataset, fitted.unseen.only("tuning", "held out")
     rows, times = dataset.rows, problem.folds.policy.times
-    intervals = fit_intervals(unseen, rows.X, rows.y, dataset.target.quantiles, times)
+    used = PredictorInternals(fitted.predictor).features.features_in
+    intervals = fit_intervals(unseen, rows.X, used, rows.y, dataset.target.quantiles, times)
     Store(bundle).write_json(INTERVALS, asdict(intervals))
     return intervals.backtests
 

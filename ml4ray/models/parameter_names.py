@@ -6,7 +6,6 @@ A library is imported only when it has a name to check.
 import difflib
 import inspect
 import json
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -106,7 +105,7 @@ def _booster_names(booster: str) -> Names:
 
     for objective in _XGBOOST_OBJECTIVES.split():
         params = {"booster": booster, "objective": objective, "num_feature": 1}
-        with warnings.catch_warnings(action="ignore"):
+        with xgboost.config_context(verbosity=0):
             model = xgboost.Booster(params | {"quantile_alpha": 0.5, "validate_parameters": False})
             json.loads(model.save_config(), object_hook=collect)
     aliases = {alias: main for alias, main in _XGBOOST_ALIASES.items() if main in names}

@@ -73,7 +73,8 @@ def _write_intervals(prepared: RecipeJob, sample: Sample, bundle: Path) -> None:
     X = sample.X.reset_index(drop=True)
     output = np.ravel(prepared.search.predict(sample.X))
     unseen = Unseen(Rows(X[[]], sample.y, None), output, np.full(len(X), "test"), None)
-    Store(bundle).write_json(INTERVALS, asdict(fit_intervals(unseen, X, prepared.train.y)))
+    intervals = fit_intervals(unseen, X, prepared.schema.names, prepared.train.y)
+    Store(bundle).write_json(INTERVALS, asdict(intervals))
 
 
 def _record(prepared: RecipeJob, data: Any, journal: Journal) -> RunRecord:

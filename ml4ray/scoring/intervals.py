@@ -84,20 +84,21 @@ class Intervals:
 def fit_intervals(
     unseen: Unseen,
     X: pd.DataFrame,
+    used: Sequence[str],
     labels: np.ndarray,
     levels: Sequence[float] = (),
     times: np.ndarray | None = None,
 ) -> Intervals:
     """Calibrate on the unseen rows. Their index gives their places in `X` and `times`.
 
-    `labels` are all those that the model has learnt from.
+    `used` names the columns that the model needs, and `labels` are all that it has learnt from.
     """
     weights = unseen.rows.weights
     usable = np.flatnonzero(weights) if weights is not None and weights.any() else len(unseen.rows)
     unseen = unseen.take(np.random.default_rng(0).permutation(usable)[:MAX_ROWS])
     X, middle = X.iloc[unseen.rows.X.index], int(np.abs(np.array(levels or [0]) - 0.5).argmin())
     predicted = unseen.output.reshape(len(X), -1)[:, middle]
-    columns = {name: _levels(column) for name, column in X.items() if column.dtype != object}
+    columns = {name: _levels(X[name]) for name in used if X[name].dtype != object}
     matrix, errors = _matrix(X, columns, predicted), unseen.rows.y - predicted
     unit = float(np.abs(errors).mean()) or 1e-300
     sizes = np.abs(errors) / unit + 0.01  # the gamma loss takes no zero

@@ -104,7 +104,7 @@ def test_bad_rules_are_refused_before_anything_is_written(settings, message, tmp
 def sales(rows=900, seed=0):
     table = toys.table("regression", rows, seed)
     days = pd.date_range("2026-01-01", periods=rows // 3).repeat(3)
-    return table.assign(y=1e6 + 100 * table["y"], day=days)
+    return table.assign(y=1e6 + 100 * table["y"], day=days, same_as_a=table["a"])
 
 
 def test_intervals_are_written_beside_kept_columns_and_backtested(cli, csv, tmp_path):

@@ -22,7 +22,7 @@ def simulated(rows, seed=0, noise_columns=3):
 
 def fitted(X, predicted, y, times=None):
     unseen = Unseen(Rows(X[[]], y, None), predicted, np.full(len(y), "held out"), None)
-    return fit_intervals(unseen, X, y, times=times)
+    return fit_intervals(unseen, X, list(X), y, times=times)
 
 
 @pytest.mark.parametrize("coverage", [0.8, 0.9])
