@@ -1,6 +1,7 @@
 """The only code that locks a run folder or publishes to it."""
 
 import os
+import threading
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,10 +12,11 @@ from typing import Any
 from ml4ray.data.locations import Location, is_uri
 from ml4ray.errors import InputError, RunError, listed
 from ml4ray.host.jobs import in_ray_job
-from ml4ray.runs import layout, lease
+from ml4ray.runs import layout, lease, outages
 from ml4ray.runs.fingerprint import SEARCH_VERSION, Fingerprint
 from ml4ray.runs.layout import FINGERPRINT, FORMAT, LOGS, RUN, published, read_marker
 from ml4ray.runs.log import LogWriter, Record, read_log
+from ml4ray.runs.outages import Patience
 from ml4ray.runs.overlap import refuse_run_over_inputs
 from ml4ray.runs.store import Store
 
@@ -52,7 +54,7 @@ def open_for_writing(
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"Cannot write {location}: {nearest} is not a writable folder.")
     others = [name for name in store.names() if name not in _LITTER]
-    if not others and len(store.names(lease.FOLDER)) > len(lease.lease_files(store)):
+    if not others and lease.has_other_files(store):
         others = [lease.FOLDER]
     if others and not read_marker(store, FINGERPRINT) and not published(store):
         raise InputError(
@@ -71,6 +73,7 @@ class LockedFolder:
     store: Store
     id: str
     lease: lease.Lease
+    patience: Patience
     log: LogWriter
     history: list[Record]
 
@@ -130,45 +133,51 @@ class LockedFolder:
 
 
 @contextmanager
-def lock(store: Store, fingerprint: Fingerprint, *, overwrite: bool) -> Iterator[LockedFolder]:
-    """Hold the folder for the block, and continue its run if the fingerprint allows."""
-    _continued(store, fingerprint, overwrite)  # a refusal must come before anything is written
-    held = lease.Lease(store)
-    held.acquire()
-    try:
+def lock(
+    store: Store,
+    fingerprint: Fingerprint,
+    *,
+    overwrite: bool,
+    cancel: threading.Event | None = None,
+) -> Iterator[LockedFolder]:
+    """Hold the folder for the block, and continue its run if the fingerprint allows.
+
+    The locked folder's store waits for the end of an outage, unless `cancel` is set.
+    """
+    patience = Patience(outages.LONG_SECONDS, cancel)
+    # A refusal must come before anything is written.
+    _continued(store.waiting(patience), fingerprint, overwrite)
+    with lease.Lease(store, patience) as held:
+        store = held.store
         run_id = _continued(store, fingerprint, overwrite) or uuid.uuid4().hex[:12]
         marker = {"format_version": FORMAT, "id": run_id, **fingerprint.to_dict()}
         store.write_json(FINGERPRINT, marker)
         folder = f"{LOGS}/{run_id}"
         log = LogWriter(store, folder, held.holder)
-        locked = LockedFolder(store, run_id, held, log, read_log(store, folder))
+        locked = LockedFolder(store, run_id, held, patience, log, read_log(store, folder))
         store.remove(locked.stop_file)
         try:
             yield locked
         except BaseException:
+            patience.ending = True
             with suppress(RunError):  # the first error is the one to report
                 log.flush()
             raise
         log.flush()
-    finally:
-        held.release()
 
 
 @contextmanager
 def lock_finished(store: Store) -> Iterator[LockedFolder]:
     """Hold the folder of a finished run for the block, to publish that run again."""
-    held = lease.Lease(store)
-    held.acquire()
-    try:
+    patience = Patience(outages.LONG_SECONDS)
+    with lease.Lease(store, patience) as held:
+        store = held.store
         begun, model = read_marker(store, FINGERPRINT), published(store)
         if model is None or (begun and begun["id"] != model[1]["id"]):
             raise InputError(f"{store.location} holds an unfinished run. Repeat its command first.")
         run_id = model[1]["id"]
-        yield LockedFolder(
-            store, run_id, held, LogWriter(store, f"{LOGS}/{run_id}", held.holder), []
-        )
-    finally:
-        held.release()
+        log = LogWriter(store, f"{LOGS}/{run_id}", held.holder)
+        yield LockedFolder(store, run_id, held, patience, log, [])
 
 
 def _continued(store: Store, fingerprint: Fingerprint, overwrite: bool) -> str | None:

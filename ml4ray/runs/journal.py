@@ -32,12 +32,15 @@ class RunOptions:
 @contextmanager
 def open_journal(store: Store, fingerprint: Fingerprint, options: RunOptions) -> Iterator[Journal]:
     """Lock a run folder for the block, and continue its log if the fingerprint allows."""
-    with lock(store, fingerprint, overwrite=options.overwrite) as folder:
+    with lock(store, fingerprint, overwrite=options.overwrite, cancel=options.cancel) as folder:
         yield Journal(folder, options)
 
 
 class Journal:
-    """Records a run's events and elapsed time, including earlier attempts but not downtime."""
+    """Records a run's events and elapsed time.
+
+    That time includes earlier attempts, but neither downtime nor waiting for the storage.
+    """
 
     def __init__(self, folder: LockedFolder, options: RunOptions) -> None:
         self.folder = folder
@@ -46,13 +49,19 @@ class Journal:
         self.kept = KeptStore(folder.store, folder.kept_folder)
         spent = [r["at"] for r in folder.history if r["kind"] in ("result", "progress")]
         self.spent_earlier = spent[-1] if spent else 0
-        self.origin = options.started - self.spent_earlier
+        self._origin = options.started - self.spent_earlier
         self.stages: dict[str, dict[str, Any]] = {}
         self.warnings: list[str] = []
         self.notes: list[str] = []
         self.results = [FitResult.from_dict(r) for r in folder.history if r["kind"] == "result"]
         self._stop = False
         self._polled = 0.0
+        folder.patience.tell = lambda message: self.emit("note", logged=False, message=message)
+
+    @property
+    def origin(self) -> float:
+        """The time at which the run's clock stood at zero."""
+        return self._origin + self.folder.patience.waited
 
     @property
     def seconds(self) -> float:
@@ -93,7 +102,7 @@ class Journal:
         self.results = [result for result in self.results if not useless(result)]
         if before:
             share = sum(result.core_seconds for result in self.results) / before
-            self.origin += self.spent_earlier * (1 - share)
+            self._origin += self.spent_earlier * (1 - share)
             self.spent_earlier *= share
 
     def warn(self, message: str) -> None:

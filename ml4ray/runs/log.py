@@ -3,7 +3,6 @@
 import json
 import re
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -17,8 +16,7 @@ Record = dict[str, Any]
 def read_log(store: Store, folder: str, last: int | None = None) -> list[Record]:
     """Return the records of all segments, or of the `last` few. A torn line is passed over."""
     names = _segments(store, folder)[-last if last else 0 :]
-    with ThreadPoolExecutor(16) as pool:
-        segments = pool.map(store.read, (f"{folder}/{name}" for name in names))
+    segments = store.each(Store.read, (f"{folder}/{name}" for name in names))
     records = []
     for line in (line for segment in segments for line in (segment or b"").splitlines()):
         with suppress(ValueError):

@@ -14,6 +14,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from ml4ray.errors import InputError, RunError
+from ml4ray.runs import outages
 from ml4ray.runs.store import Store
 from ml4ray.runs.tables import inert
 
@@ -46,7 +47,7 @@ def write_predictions(batches: Iterator[pd.DataFrame], out: str) -> int:
             if target:
                 file.replace(target)
             else:
-                store.upload(file, "")
+                store.waiting(outages.Patience(outages.LONG_SECONDS)).upload(file, "")
     except OSError as error:
         place = out if target else f"{out} by way of the temporary folder"
         bad_path = isinstance(error, PermissionError | FileExistsError | NotADirectoryError)

@@ -40,11 +40,12 @@ def test_two_live_runs_cannot_share_a_folder(store):
 def test_a_lease_on_another_machine_is_honoured_until_it_expires(store, monkeypatch):
     monkeypatch.setattr(lease, "RENEW_SECONDS", 0.2)
     monkeypatch.setattr(lease, "_alive", lambda holder: None)
-    elsewhere = lease.Lease(store)
-    elsewhere.acquire()
-    with pytest.raises(InputError, match="in use"):
-        lease.Lease(store).acquire()
-    elsewhere.release()
+    with (
+        folder.lock(store, FINGERPRINT, overwrite=False),
+        pytest.raises(InputError, match="in use"),
+        folder.lock(store, FINGERPRINT, overwrite=False),
+    ):
+        pass
 
     expires = time.time() + 1
     holder = {"host": "far", "machine": "far", "pid": 1, "born": 0, "expires": expires}
@@ -52,9 +53,7 @@ def test_a_lease_on_another_machine_is_honoured_until_it_expires(store, monkeypa
     with folder.lock(store, FINGERPRINT, overwrite=False) as locked:
         assert time.time() >= expires
         (own,) = lease.lease_files(store)
-        written = store.read_json(own)
-        toys.until(lambda: store.read_json(own) != written)  # so that no renewal is under way
-        store.remove(own)  # as a rival would, had this run stalled
+        lease._remove(store, own)  # as a rival would, had this run stalled
         toys.until(lambda: locked.lease.lost)
         with pytest.raises(RunError, match="took over"):
             locked.publish(Path())

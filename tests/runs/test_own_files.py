@@ -10,37 +10,19 @@ import pytest
 import toys
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from toy_bundles import NEW, OLD, publish
 
 from ml4ray import InputError, RunError, fit_pipeline, load
 from ml4ray.host.scratch import Scratch
 from ml4ray.pipeline import refit
-from ml4ray.runs import folder, layout
-from ml4ray.runs.fingerprint import Fingerprint
+from ml4ray.runs import layout
 from ml4ray.runs.store import Store
 
-OLD = ("leaderboard.csv", "rules.csv", "predictor/models/Old/model.pkl")
-NEW = ("leaderboard.csv", "coefficients.csv", "predictor/models/New/model.pkl")
 MINE = [
     *("stop", "notes.txt", "lease/20240131.json", "log/mine.jsonl", "log/2024/000001-a.jsonl"),
     *("staging/leaderboard.csv", "staging/run.json", "predictor/models/mine/model.pkl"),
     *("predictor/optuna/mine.db", "predictor/models/LightGBM_BAG_L1/S1F1/plot.png"),
 ]
-
-
-def publish(path, names, seed):
-    """Publish files that hold their seed, in place of a fitted model's."""
-    store = folder.open_for_writing(path)
-    with (
-        folder.lock(store, Fingerprint({"seed": seed}, {}), overwrite=True) as locked,
-        tempfile.TemporaryDirectory() as bundle,
-    ):
-        locked.log.append({"kind": "note"})
-        for name in names:
-            Store(bundle).write(name, b"%d" % seed)
-        record = {"format_version": layout.FORMAT, "id": locked.id, "files": Store(bundle).files()}
-        Store(bundle).write_json(layout.RUN, record)
-        locked.publish(Path(bundle))
-    return locked.id
 
 
 def put(store, names):
