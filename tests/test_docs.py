@@ -3,6 +3,7 @@
 import os
 import re
 import runpy
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -35,6 +36,7 @@ def test_links_lead_somewhere(page):
 def test_the_commands_and_the_code_run(cluster, tmp_path, monkeypatch):
     """All pages share one folder, in which the guide comes first."""
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
     env = {
         **os.environ,
         "RAY_ADDRESS": cluster.address,
