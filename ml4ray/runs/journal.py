@@ -56,7 +56,8 @@ class Journal:
         self.results = [FitResult.from_dict(r) for r in folder.history if r["kind"] == "result"]
         self._stop = False
         self._polled = 0.0
-        folder.patience.tell = lambda message: self.emit("note", logged=False, message=message)
+        if self._observer:  # otherwise an outage is told through Python's logging
+            folder.patience.tell = lambda text: self.emit("note", logged=False, message=text)
 
     @property
     def origin(self) -> float:
