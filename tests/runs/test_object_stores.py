@@ -17,6 +17,7 @@ from ml4ray.errors import Cancelled
 from ml4ray.runs import folder, layout, lease, outages
 from ml4ray.runs.fingerprint import Fingerprint
 from ml4ray.runs.journal import RunOptions, open_journal
+from ml4ray.runs.kept import KeptStore
 from ml4ray.runs.store import Store
 from ml4ray.serving.predictions import write_predictions
 
@@ -272,6 +273,12 @@ def test_a_search_loses_no_fit_to_an_outage(cluster, gate, monkeypatch):
     monkeypatch.setattr(outages, "NOTICE_SECONDS", 1)
     events = []
 
+    def watch(event):
+        """End the run with its search, which spares the suite a final fit."""
+        events.append(event)
+        if event.kind == "stage" and event.data["name"] == "ag_fit":
+            raise Cancelled
+
     def outage(request):
         """Fail from the first kept model, until the run has said so."""
         begun = gate.refused or f"/{layout.KEPT}/" in request.path
@@ -280,9 +287,14 @@ def test_a_search_loses_no_fit_to_an_outage(cluster, gate, monkeypatch):
 
     gate.fault = outage
     config = toys.config("tuned_ensemble", "hpo.num_trials=3", "engine.num_bag_folds=2")
-    run = fit_pipeline(toys.table(), "y", config, gate.uri, on_event=events.append)
+    with pytest.raises(Cancelled):
+        fit_pipeline(toys.table(), "y", config, gate.uri, on_event=watch)
     trials = [event.data["state"] for event in events if event.kind == "optuna_trial"]
     assert gate.refused and trials == ["complete"] * 3
-    fits = Counter((fit["stage"], fit["trial"], fit["fold"]) for fit in toys.logged_fits(gate.uri))
+    logged = toys.logged_fits(gate.uri)
+    fits = Counter((fit["stage"], fit["trial"], fit["fold"]) for fit in logged)
     assert {trial for stage, trial, _ in fits if stage == "trial"} >= {0, 1, 2}
-    assert set(fits.values()) == {1} and run.record["members"]["GBM:gbdt"]
+    assert set(fits.values()) == {1}
+    kept = {fit["detail"]["kept"] for fit in logged if "kept" in fit["detail"]}
+    run_id = gate.direct.read_json(layout.FINGERPRINT)["id"]
+    assert kept and kept <= KeptStore(gate.direct, f"log/{run_id}/{layout.KEPT}").names()
