@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from ml4ray.errors import FULL_DISK, Cancelled, InputError, RunError
-from ml4ray.host.jobs import in_ray_job
+from ml4ray.host.jobs import use_all_cores
 from ml4ray.report.text import printable
 
 STARTED = time.time()
@@ -22,9 +22,7 @@ _received: list[int] = []
 
 def run(app: Callable[[], None]) -> None:
     """Run a command. A signal cancels it, and an error raised on purpose is one line."""
-    if in_ray_job() and os.environ.get("OMP_NUM_THREADS") == "1":
-        # A job inherits this from its supervisor, and the final fit would then use one core.
-        del os.environ["OMP_NUM_THREADS"]
+    use_all_cores()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
     gc.set_threshold(100_000)  # or a fifth of the imports' time goes on collections
