@@ -10,6 +10,7 @@ from typing import Any
 
 import ray
 
+from ml4ray.distributed.growth import GrowthRequest
 from ml4ray.distributed.session import cluster_capacity
 from ml4ray.scheduling.allocator import CoreAllocator, Demand, Grant
 from ml4ray.scheduling.capacity import Capacity
@@ -41,6 +42,7 @@ class BudgetActor:
         self._allocator = CoreAllocator(time.time)
         self._calls: dict[str, tuple[int, asyncio.Event]] = {}
         self._capacity = Capacity()
+        self._growth = GrowthRequest()
         self._looked = 0.0
         self._watched = asyncio.Event()
 
@@ -59,6 +61,7 @@ class BudgetActor:
         if time.monotonic() - self._looked > HEARTBEAT_SECONDS:
             self._capacity, self._looked = cluster_capacity(), time.monotonic()
             self._allocator.resize(self._capacity.cpus)
+            self._growth.ask(self._allocator.missing_cores(), self._capacity)
         if study in self._calls:
             self._calls[study][1].set()
         answer = asyncio.Event()

@@ -23,6 +23,7 @@ from ml4ray.internals import ray as ray_internals
 from ml4ray.scheduling.capacity import Capacity
 
 ON_HEAD = {ray_internals.HEAD_RESOURCE: 0.001}
+NODE_GROUP_LABEL = "ray.io/node-group"  # the launcher and KubeRay give their nodes one
 _kept = ExitStack()
 atexit.register(_kept.close)
 
@@ -127,6 +128,8 @@ def _init(**options: Any) -> str | None:
 
 def cluster_capacity() -> Capacity:
     """Return what the connected cluster offers now."""
-    offers = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    living = [node for node in ray.nodes() if node["Alive"]]
+    offers = {node["NodeID"]: node["Resources"] for node in living}
     sizes = {n: (int(offer.get("CPU", 0)), offer.get("memory", 0)) for n, offer in offers.items()}
-    return Capacity({node: size for node, size in sizes.items() if size[0]})
+    elastic = any(NODE_GROUP_LABEL in node["Labels"] for node in living)
+    return Capacity({node: size for node, size in sizes.items() if size[0]}, elastic)

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import ray
@@ -119,6 +119,7 @@ class StudyRunner:
             pool.launch(batch, dispatcher.seconds_left)
         pool.enforce_limits(self._study.wants, urgent=self._urgent)
         demand = dispatcher.demand(self._actor, sum(t.seconds * t.threads for t in pool.tasks))
+        demand = replace(demand, clearing=True) if pool.clearing else demand
         if self._budget is not None and demand != self._declared:
             self._declared, known = demand, dispatcher.grant.cores
             call: ObjectRef = self._budget.lease.remote(self._limits, self._title, demand, known)

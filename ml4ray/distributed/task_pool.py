@@ -1,11 +1,10 @@
 """One study's Ray tasks: launching them, killing them, and what to make of a lost one."""
 
 import asyncio
-import math
+import re
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -17,12 +16,12 @@ from ml4ray.distributed.session import cluster_capacity
 from ml4ray.errors import RunError
 from ml4ray.fits.records import FitKey, FitRequest, FitResult, Score
 from ml4ray.scheduling.capacity import Capacity
+from ml4ray.scheduling.reservations import MAX_ATTEMPTS, MemoryKill, Reservations
 
-MAX_ATTEMPTS = 3
 # An interrupt that lands as a task ends can cost the worker, which takes seconds to replace.
 LEAST_INTERRUPTED_SECONDS = 1
 INTERRUPT_SECONDS = 2  # from asking a fit to stop until its process is killed
-MEMORY_MARGIN = 1.2
+CLEARING_SECONDS = 300  # the longest that other fits are held back for one that must run alone
 
 
 @dataclass(eq=False)
@@ -32,12 +31,15 @@ class RunningTask:
     fits: Sequence[FitRequest]
     ref: ray.ObjectRef
     memory: float
+    alone: bool = False  # it reserves a whole node
+    launched: float = field(default_factory=time.monotonic)
     node: str | None = None
     started: float | None = None
     interrupted: float | None = None
     killed: bool = False
     hung: bool = False
     died: bool = False  # ended without returning
+    pause: float = 0  # seconds from its death until its fits may be tried again
 
     @property
     def threads(self) -> int:
@@ -53,6 +55,20 @@ class RunningTask:
             return []
         (fit,), timing = self.fits, (self.started or time.time(), self.seconds, self.threads)
         return [FitResult(fit.study, fit.key, fit.draws, score, *timing, (self.node or "")[:8])]
+
+
+def memory_kill(error: Exception) -> MemoryKill | None:
+    """Read the figures in Ray's report of a kill, which has them only as text.
+
+    If it killed several workers at once, the largest is taken for this one.
+    """
+    if not isinstance(error, exceptions.OutOfMemoryError):
+        return None
+    workers = re.findall(r"Selected to kill: .*actual memory used=([\d.]+)GB", str(error))
+    node = re.search(r"Memory on the node .* was ([\d.]+)GB", str(error))
+    if not (workers and node):
+        return None
+    return MemoryKill(max(map(float, workers)) * 2**30, float(node[1]) * 2**30)
 
 
 @cache
@@ -73,20 +89,25 @@ class TaskPool:
     ) -> None:
         self._workload = workload
         self._actor = actor
-        self._estimate = memory
-        self._peaks: dict[str, float] = {}  # by stage
+        self._reservations = Reservations(memory)
         self._timeout = timeout
         self._on_done = on_done
-        self._crashes: Counter[FitKey] = Counter()
         self.tasks: dict[RunningTask, asyncio.Task[None]] = {}
         self._by_key: dict[FitKey, RunningTask] = {}
         self.capacity = Capacity()
         self.error: Exception | None = None
 
+    @property
+    def clearing(self) -> bool:
+        """Whether a fit waits for the others to leave it a node."""
+        since = time.monotonic() - CLEARING_SECONDS
+        return any(t.alone and not (t.started or t.died) and t.launched > since for t in self.tasks)
+
     def launch(self, fits: Sequence[FitRequest], seconds: float) -> None:
-        first, memory = fits[0], self._memory(fits[0])
+        first, memory = fits[0], self._reservations.memory(fits[0], self.capacity)
         remote = _remote_function(f"{first.study} {first.key.stage}", first.threads, int(memory))
         task = RunningTask(fits, remote.remote(self._workload, fits, seconds, self._actor), memory)
+        task.alone = self._reservations.runs_alone(first.key)
         self._by_key |= {fit.key: task for fit in fits}
         self.tasks[task] = asyncio.create_task(self._watch(task))
 
@@ -122,13 +143,6 @@ class TaskPool:
         cpus, memory = self.capacity.most_cpus, self.capacity.most_memory(task.threads)
         return task.threads > cpus or task.memory > memory
 
-    def _memory(self, fit: FitRequest) -> float:
-        peak = self._peaks.get(fit.key.stage)
-        wanted = (peak * MEMORY_MARGIN if peak else self._estimate) * 2 ** self._crashes[fit.key]
-        # Ray keeps a queue for each distinct request, so requests come in coarse steps.
-        stepped = 2 ** (math.ceil(2 * math.log2(wanted)) / 2)
-        return min(stepped, self.capacity.most_memory(fit.threads))
-
     def _kill(self, task: RunningTask) -> None:
         if not task.killed:
             task.killed = True
@@ -140,12 +154,18 @@ class TaskPool:
         except exceptions.RayError as error:
             task.died = True
             results = task.ended(self._verdict(task, error))
+            await self._pause(task)
         else:
-            stage = task.fits[0].key.stage
-            self._peaks[stage] = max(peak, self._peaks.get(stage, 0))
+            self._reservations.measured(task.fits[0].key.stage, peak)
             if task.interrupted:  # whatever the library made of the interrupt is no result
                 results = task.ended(Score("cut"))
         self._finish(task, results)
+
+    async def _pause(self, task: RunningTask) -> None:
+        """Keep a dead task's cores for a while, or its fits would be the next to be killed too."""
+        task.started, end = None, time.monotonic() + task.pause
+        while time.monotonic() < end and not task.killed:
+            await asyncio.sleep(0.1)
 
     def _finish(self, task: RunningTask, results: list[FitResult]) -> None:
         if self.tasks.pop(task, None):
@@ -170,10 +190,15 @@ class TaskPool:
             self.error = RunError(prefix + reason)
             return Score("cut")
         key = task.fits[0].key
+        if (kill := memory_kill(error)) and kill.by_neighbours:
+            try:
+                task.pause = self._reservations.evicted(key, kill)
+            except RunError as full:
+                self.error = full
+            return Score("cut")
         node_lost = task.node is not None and task.node not in cluster_capacity().nodes
-        if not node_lost and not isinstance(error, exceptions.NodeDiedError):
-            self._crashes[key] += len(task.fits) == 1
-        if self._crashes[key] < MAX_ATTEMPTS:
+        blameless = node_lost or isinstance(error, exceptions.NodeDiedError) or len(task.fits) > 1
+        if blameless or not self._reservations.crashed(key):
             return Score("cut")
         what = "ran out of memory" if starved else "crashed its process"
         return Score("failed", error=f"It {what} {MAX_ATTEMPTS} times.")

@@ -29,6 +29,8 @@ class Demand:
     open_work: float = 0  # of those
     committed: int = 0  # of the waiting cores, those that would finish a candidate already begun
     rank: int = 0  # in the roster
+    backlog: int = 0  # cores of the fits that it could start, were the cluster large enough
+    clearing: bool = False  # one of its fits waits for a node to itself
     # These change all the time, which alone is no reason to tell the allocator.
     used: float = field(default=0, compare=False)  # core-seconds
     typical: float = field(default=0, compare=False)  # seconds of one fit
@@ -92,6 +94,15 @@ class CoreAllocator:
     def held(self, study: str) -> int:
         return self._granted[study] - self._demands[study].returned
 
+    def missing_cores(self) -> int:
+        """Return the cores that the studies could use now, beyond the cluster's and its queue's."""
+        if self._clock() >= self._deadline:
+            return 0
+        demands = self._demands.values()
+        in_ray = sum(demand.taken - demand.returned for demand in demands)
+        wanted = min(in_ray + sum(demand.backlog for demand in demands), self._max_cpus)
+        return int(max(0, wanted - max(in_ray, self._cpus)))
+
     def _reserve(self) -> float:
         """Return the seconds that the studies' models will take after the last fit."""
         wrap_ups = [demand.wrap_up for demand in self._demands.values()]
@@ -102,11 +113,12 @@ class CoreAllocator:
         return refit + first_model + sum(wrap_up.head_seconds for wrap_up in wrap_ups)
 
     def _allocate(self) -> None:
-        if self._clock() >= self._deadline:
+        # Ray saves no room for a large task, so a stream of small ones would keep it waiting.
+        clearing = any(demand.clearing for demand in self._demands.values())
+        if clearing or not self._cpus or self._clock() >= self._deadline:
             return
-        # Some fits wait in Ray's own queue: they start the moment a core is free, and they are
-        # the demand that makes the autoscaler add nodes.
-        room = self._cpus + max(1, self._cpus // 4) if self._cpus else math.inf
+        # Some fits wait in Ray's own queue, so that they start the moment a core is free.
+        room = self._cpus + max(1, self._cpus // 4)
         held = sum(map(self.held, self._demands))
         while held < room and (needs := {s: n for s in self._demands if (n := self._next_need(s))}):
             study = min(needs, key=self._standing)

@@ -9,10 +9,16 @@ class Capacity:
     """The CPUs and the memory of each living node that has CPUs."""
 
     nodes: dict[str, tuple[int, float]] = field(default_factory=dict)
+    elastic: bool = False  # whether an autoscaler may add nodes
 
     @property
     def cpus(self) -> int:
         return sum(cpus for cpus, _ in self.nodes.values())
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether to ask for more cores. With none at all, asking can do no harm."""
+        return self.elastic or not self.nodes
 
     @property
     def most_cpus(self) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice, takewhile
 
@@ -16,6 +16,7 @@ Batch = Sequence[FitRequest]  # the fits of one task, which have the same thread
 # A task costs some milliseconds, so shorter fits than this share one.
 BATCH_SECONDS = 0.25
 MAX_BATCH = 32
+MAX_BACKLOG = 256  # of a study's fits that the autoscaler is told of
 # A fit is told to stop itself at the deadline. This long after, it is given up.
 GRACE_SECONDS = 0.5
 TRAINING_SHARE = 0.9  # of a fit's time; the rest goes on its predictions and its way back
@@ -82,8 +83,10 @@ class Dispatcher:
         if self._clock() >= self._trials_end:
             self._study.wind_down()
         waiting = self._waiting = self._next_batches() if self.seconds_left > 0 else []
+        # A fit is sized for the nodes that there are, so none starts before the first has joined.
+        cores = self.grant.cores if self.capacity.nodes else 0
         started: list[Batch] = []
-        while waiting and self.grant.cores - self._taken >= waiting[0][0].threads:
+        while waiting and cores - self._taken >= waiting[0][0].threads:
             self._taken += waiting[0][0].threads
             started.append(list(map(self._paced, waiting.pop(0))))
         self._running |= {fit.key: fit for fit in chain(*started)}
@@ -116,10 +119,27 @@ class Dispatcher:
             open_work=self._open_work(chain(*self._waiting)),
             committed=sum(batch[0].threads for batch in takewhile(self._committed, self._waiting)),
             rank=self._rank,
+            backlog=self._backlog(),
             used=self._used + running_core_seconds,
             typical=self._used / max(1, self._fits),
             wrap_up=self._study.wrap_up() if math.isfinite(self._deadline) else WrapUp(),
         )
+
+    def _backlog(self) -> int:
+        """Count the cores that the fits yet to start would fill, if the cluster may grow."""
+        if not (self._waiting and self.capacity.may_grow):
+            return 0
+        size, most = self._batch_size(), self.capacity.most_cpus
+        fits = islice(self._unstarted(), MAX_BACKLOG)
+        return math.ceil(sum(min(fit.threads, most) for fit in fits if not fit.speculative) / size)
+
+    def _batch_size(self) -> int:
+        """Return how many fits of the usual length make up a task that is worth its cost."""
+        size = int(BATCH_SECONDS * self._fits / self._used) if self._used else 1
+        return max(1, min(MAX_BATCH, size))
+
+    def _unstarted(self) -> Iterator[FitRequest]:
+        return (fit for fit in self._study.wanted() if fit.key not in self._running)
 
     def _committed(self, batch: Batch) -> bool:
         fit = batch[0]
@@ -150,9 +170,7 @@ class Dispatcher:
         """Return enough batches to fill the cluster, however many trials are open."""
         most = min(self.capacity.most_cpus, self._max_cpus)
         count = 2 * self.capacity.cpus + 2 if self.capacity.cpus else 64
-        size = min(MAX_BATCH, int(BATCH_SECONDS * self._fits / self._used)) if self._used else 1
-        wanted = (fit for fit in self._study.wanted() if fit.key not in self._running)
-        fits = list(islice(wanted, count * max(1, size)))
+        fits = list(islice(self._unstarted(), count * self._batch_size()))
         idle = self.grant.cpus - self.grant.other_fits - self._tasks
         fits = [fit for place, fit in enumerate(fits) if not fit.speculative or place < idle]
         size = max(1, len(fits) // count)  # only where there is work to spare

@@ -87,10 +87,34 @@ def test_hungry_studies_get_equal_slices_and_what_a_third_leaves(short, long):
     assert shares["c"][0] == pytest.approx(shares["a"][1] + shares["b"][1]) and shares["c"][0] > 20
 
 
-def test_a_cluster_with_no_cpus_is_shown_the_demand():
+@pytest.mark.parametrize(
+    ("cpus", "taken", "cap", "now", "missing"),
+    [
+        (0, 0, None, 0, 40),
+        (0, 0, 6, 0, 6),
+        (8, 10, None, 0, 40),  # the two fits in Ray's queue are demand already
+        (8, 10, 16, 0, 6),
+        (32, 0, None, 0, 8),
+        (64, 0, None, 0, 0),
+        (0, 0, None, 9, 0),
+    ],
+)
+def test_missing_cores_are_those_that_could_be_used_in_time(cpus, taken, cap, now, missing):
+    allocator = CoreAllocator(lambda: now, 9, cap)
+    allocator.resize(cpus)
+    allocator.declare("a", Demand(taken=taken, backlog=30))
+    allocator.declare("b", Demand(backlog=10))
+    assert allocator.missing_cores() == missing
+
+
+def test_nothing_is_granted_while_a_fit_waits_for_a_node_to_itself():
     allocator = CoreAllocator(lambda: 0)
-    allocator.declare("a", Demand(waiting=(1,) * 10))
-    assert allocator.grant("a").cores == 10
+    allocator.resize(8)
+    allocator.declare("large", Demand(taken=1, clearing=True))
+    allocator.declare("small", Demand(waiting=(1,) * 4))
+    assert allocator.held("small") == 0
+    allocator.declare("large", Demand(taken=1))
+    assert allocator.held("small") == 4
 
 
 @pytest.mark.parametrize(("cpus", "threads"), [(2, 1), (12, 2), (23, 2), (24, 4), (256, 8)])
