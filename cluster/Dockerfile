@@ -2,9 +2,10 @@
 #   docker build -f cluster/Dockerfile -t ml4ray .
 FROM python:3.14-slim
 
-# LightGBM needs libgomp. KubeRay's probes call wget, and the cluster launcher rsync.
+# LightGBM needs libgomp. KubeRay's probes call wget. The launcher's autoscaler runs in the head's
+# container, from which it sets up each worker with ssh and rsync.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libgomp1 rsync wget \
+    && apt-get install -y --no-install-recommends libgomp1 openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
 COPY requirements.lock /opt/ml4ray/
 # AutoGluon declares no Python above 3.13, which pip enforces unless it is told not to.

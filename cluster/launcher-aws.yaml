@@ -1,9 +1,11 @@
 # An on-demand head for the final fit, and spot workers that scale from zero.
-# Set the image and the instance profile, which needs access to your bucket. Then:
+# Set the image, which the nodes must be able to pull, and the head's instance profile. That needs
+# access to your bucket, and launcher-aws-policy.json: Ray adds no rights to a profile that is given.
+# Then:
 #   ray up cluster/launcher-aws.yaml && ray dashboard cluster/launcher-aws.yaml
 cluster_name: ml4ray
 max_workers: 8
-upscaling_speed: 4
+upscaling_speed: 8  # as max_workers, so that all can be launched at once
 idle_timeout_minutes: 2
 provider: {type: aws, region: us-east-1}
 auth: {ssh_user: ubuntu}

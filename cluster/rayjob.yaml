@@ -10,6 +10,9 @@ spec:
     ml4ray fit s3://my-bucket/train.parquet --label y --preset tuned_variants
     --out s3://my-bucket/runs/first
   backoffLimit: 3  # each retry gets a new cluster, and continues from the run folder
+  # The job then fails as soon as its head is gone, and is retried. In the default mode, KubeRay 1.7
+  # gives up for good if the next head takes over five minutes to start.
+  submissionMode: SidecarMode
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 import signal
@@ -14,6 +15,8 @@ import pytest
 import ray
 import toys
 import yaml
+from ray._private.ray_constants import RAY_RUNTIME_ENV_CREATE_WORKING_DIR_ENV_VAR
+from ray.autoscaler.tags import TAG_RAY_CLUSTER_NAME
 from ray.runtime_env import RuntimeEnv
 
 from ml4ray import Ml4Config, load
@@ -34,13 +37,32 @@ def test_the_launcher_file_suits_rays_schema():
     jsonschema.validate(read("launcher-aws.yaml"), schema)
 
 
-def test_the_runtime_env_pins_this_ray_and_names_this_wheel(monkeypatch, tmp_path):
+def test_the_launchers_head_has_the_programs_and_the_rights_to_start_workers():
+    installed = re.search(r"apt-get install (.*)", (ROOT / "cluster/Dockerfile").read_text())[1]
+    assert {"openssh-client", "rsync"} <= set(installed.split())
+    launcher = read("launcher-aws.yaml")
+    launching, managing, _ = read("launcher-aws-policy.json")["Statement"]
+    assert "ec2:RunInstances" in launching["Action"]
+    tag = f"aws:ResourceTag/{TAG_RAY_CLUSTER_NAME}"
+    assert managing["Condition"]["StringEquals"] == {tag: launcher["cluster_name"]}
+    assert launcher["upscaling_speed"] >= launcher["max_workers"]
+
+
+def test_the_runtime_env_installs_the_lock_and_this_wheel_and_nothing_else(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    shutil.copy(ROOT / "requirements.lock", tmp_path)
     Path("dist").mkdir()
-    Path(f"dist/ml4ray-{package_versions()['ml4ray']}-py3-none-any.whl").touch()
     env = RuntimeEnv(**read("runtime-env.yaml"))
-    assert f"ray=={ray.__version__}" in env["uv"]["packages"]
+    folder = f"${{{RAY_RUNTIME_ENV_CREATE_WORKING_DIR_ENV_VAR}}}"
+    wheel = f"ml4ray-{package_versions()['ml4ray']}-py3-none-any.whl"
+    assert env["uv"]["packages"] == [f"-r {folder}/requirements.lock", f"{folder}/{wheel}"]
+    assert "--no-deps" in env["uv"]["uv_pip_install_options"] and "py_modules" not in env
+    assert f"ray=={ray.__version__}" in (ROOT / "requirements.lock").read_text().split()
+
+
+def test_the_rayjob_is_in_the_mode_that_retries_a_lost_head():
+    spec = read("rayjob.yaml")["spec"]
+    assert spec["submissionMode"] == "SidecarMode" and spec["backoffLimit"] > 0
+    assert not spec.keys() & {"submitterConfig", "submitterPodTemplate", "clusterSelector"}
 
 
 def test_the_rayjob_and_the_image_match_the_project():
