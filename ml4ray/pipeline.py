@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ml4ray.automl.deciding import replace_rule, training_table
+from ml4ray.automl.deciding import replace_rule, training_rows
 from ml4ray.automl.problem import Sources
 from ml4ray.automl.running import run_roster
 from ml4ray.config import Ml4Config
@@ -15,6 +15,7 @@ from ml4ray.config.schema import Decision
 from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.events import Observer
+from ml4ray.host.jobs import use_all_cores
 from ml4ray.host.quiet import quiet
 from ml4ray.runs.folder import lock_finished
 from ml4ray.runs.journal import RunOptions
@@ -67,6 +68,7 @@ def fit_pipeline(
 
     >>> run = fit_pipeline("train.csv", "y", Ml4Config.preset("tuned_ensemble"), "runs/a")
     """
+    use_all_cores()
     options = RunOptions(address, overwrite, on_event, cancel, started or time.time())
     if isinstance(config, Mapping) and is_recipe(config):
         if test is not None or validation is not None:
@@ -115,8 +117,9 @@ def refit(
     if run.label in run.config.data.categorical:
         kinds[run.label] = "category"
     values["data"]["categorical"] = [name for name, kind in kinds.items() if kind == "category"]
-    if any(setting.startswith("decision") for setting in settings or []):
-        del values["decision"]  # one rule replaces another
+    changes = with_settings({}, settings or []).get("decision")
+    if isinstance(changes, dict) and changes.keys() - run.config.decision.given.keys():
+        del values["decision"]  # another kind of rule replaces the run's
     config = Ml4Config.from_dict(with_settings(values, settings or []))
     if run.record["custom_metric"] and config.eval_metric == run.config.eval_metric:
         config.eval_metric = run.predictor.eval_metric
@@ -148,5 +151,7 @@ def decide(
         decision = Decision.from_dict(decision, "decision.")
     check_decision(decision)
     with quiet(), lock_finished(run.store) as folder:
-        replace_rule(folder, decision, lambda: training_table(run, decision, data, validation))
+        replace_rule(
+            folder, decision, lambda: (training_rows(run, decision, data, validation), None)
+        )
     return Run(run.store)

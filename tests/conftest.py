@@ -23,11 +23,14 @@ os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PAT
 os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()  # of every Ray that the tests start
 os.environ.pop("RAY_ADDRESS", None)
 
+# These start Rays of their own, or race a clock.
+ALONE = ("test_cluster_files.py", "test_processes.py", "test_object_stores.py", "test_ray.py")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "cluster" in item.fixturenames:
+        if "cluster" in item.fixturenames or item.path.name in ALONE:
             item.add_marker(pytest.mark.alone)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ml4ray.config.schema import Decision
 from ml4ray.data.amounts import check_amount_columns
-from ml4ray.data.dataset import Dataset, load_dataset
+from ml4ray.data.dataset import Rows, load_dataset
 from ml4ray.errors import InputError
 from ml4ray.host.scratch import Scratch
 from ml4ray.report.html import with_decisions
@@ -28,8 +28,10 @@ def has_rule(run: Run, decision: Decision) -> bool:
     return asked == json.loads(json.dumps(decision.given, default=float))
 
 
-def replace_rule(folder: LockedFolder, decision: Decision, table: Callable[[], Dataset]) -> None:
-    """Publish the folder's run again with another rule. `table` reads the run's training rows."""
+def replace_rule(
+    folder: LockedFolder, decision: Decision, tables: Callable[[], tuple[Rows, Rows | None]]
+) -> None:
+    """Publish a run again with another rule. `tables` gives its training and test rows."""
     run = Run(folder.store)
     if UNSEEN not in run.record["files"]:
         cause = "keeps no predictions to choose a rule on. `ml4ray refit` makes one that does"
@@ -37,7 +39,7 @@ def replace_rule(folder: LockedFolder, decision: Decision, table: Callable[[], D
     check_amount_columns(decision.columns, run.schema)
     unseen = Unseen.from_parquet(run.read(UNSEEN))
     if not set(decision.columns) <= unseen.rows.amounts.keys():
-        unseen = unseen.with_amounts(table().rows.amounts)
+        unseen = unseen.with_amounts(*tables())
     decided = decide(decision, unseen, run.target)
     own_cut = run.record["metric_threshold"]
     record = run.record | decision_record(decided.record, own_cut)
@@ -57,7 +59,7 @@ def replace_rule(folder: LockedFolder, decision: Decision, table: Callable[[], D
         folder.publish(bundle)
 
 
-def training_table(run: Run, decision: Decision, data: Any, validation: Any) -> Dataset:
+def training_rows(run: Run, decision: Decision, data: Any, validation: Any) -> Rows:
     """Read a run's training rows again, with the amounts that `decision` names."""
     data = run.record["source"] if data is None else data
     if data is None:
@@ -67,14 +69,13 @@ def training_table(run: Run, decision: Decision, data: Any, validation: Any) -> 
         )
     config = run.config.model_copy(update={"decision": decision})
     validation = run.record["validation_source"] if validation is None else validation
-    dataset = load_dataset(data, run.label, config, validation)
-    rows = dataset.rows
+    rows = load_dataset(data, run.label, config, validation).rows
     if digest_arrays(rows.X, rows.y, rows.weights) != run.record["fingerprints"]["data"]:
         raise InputError(
             "The amounts must come from the table that the run was fitted on, and this one "
             "differs. Give that table as --data."
         )
-    return dataset
+    return rows
 
 
 def set_cut(predictor: TabularPredictor, cut: float | None) -> None:

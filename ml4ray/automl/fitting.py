@@ -22,11 +22,13 @@ from ml4ray.ensemble.diagnostics import feature_importance
 from ml4ray.ensemble.final_fit import FinalFit, failures
 from ml4ray.ensemble.plan import EnsemblePlan, Member
 from ml4ray.errors import listed
+from ml4ray.host.memory import within_container_memory
 from ml4ray.host.scratch import Scratch
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.models.stopping import HALTED
 from ml4ray.runs.journal import Journal
 from ml4ray.scoring.blend import Blend
+from ml4ray.scoring.calibration import rescaled
 from ml4ray.scoring.scored import Scored
 from ml4ray.scoring.unseen import Part, Unseen
 
@@ -59,7 +61,7 @@ def steady_fits(journal: Journal) -> Iterator[None]:
     token = HALTED.set(lambda: over.is_set() or journal.cancelled())
     try:
         # With more BLAS threads, a linear model's coefficients would depend on the machine.
-        with threadpool_limits(1, "blas"):
+        with threadpool_limits(1, "blas"), within_container_memory():
             yield
     finally:
         over.set()  # ends the folds that an interrupt left running
@@ -130,6 +132,12 @@ def fit_members(
             predictor, problem.test, dataset, problem.metric
         )
     unseen = Unseen.of(parts, problem.folds.policy.groups)
+    if dataset.target.classes and problem.folds.temporal and evaluated.tuning:
+        latest, output = evaluated.scored, unseen.output
+        if refit:
+            shipped = evaluation.best_output(predictor, latest.rows.X, dataset.target)
+            output = rescaled(output, latest.output, shipped)
+        unseen = replace(unseen, as_shipped=output)
     return Fitted(predictor, evaluated, unseen, importance, latency, test, members)
 
 

@@ -22,7 +22,7 @@ from ml4ray.models.parameters import check_spec
 from ml4ray.runs.fingerprint import digest, digest_arrays
 from ml4ray.scheduling.deadlines import fit_deadline, search_deadline
 from ml4ray.scoring.goals import goal_of
-from ml4ray.scoring.metrics import PROPER, RANKING, Metric, resolve_metric
+from ml4ray.scoring.metrics import PROPER, RANKING, Metric, check_labels, resolve_metric
 from ml4ray.scoring.objective import (
     Objective,
     distribution,
@@ -86,6 +86,8 @@ class Problem:
         weights = config.engine.sample_weight
         labelled = dataset.target, dataset.schema, config.data, weights, config.decision.columns
         test_rows = None if test is None else load_test(test, *labelled)
+        if test_rows and task == "regression":
+            check_labels(metric, test_rows.y, "test labels")
         sources = Sources(data, test, validation)
         problem = cls(config, specs, dataset, folds, metric, test_rows, sources)
         for space in problem.spaces.values():

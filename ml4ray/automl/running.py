@@ -60,7 +60,7 @@ def _finish_again(problem: Problem, journal: Journal) -> None:
         journal.note("This run had already finished. --overwrite would repeat it.")
     else:
         journal.note("Only the decision rule has changed, so nothing is fitted again.")
-        replace_rule(journal.folder, decision, lambda: problem.dataset)
+        replace_rule(journal.folder, decision, lambda: (problem.dataset.rows, problem.test))
 
 
 def _given(problem: Problem, winners: Mapping[str, dict[str, Any]], members: Given) -> Given:

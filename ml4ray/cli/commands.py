@@ -172,6 +172,9 @@ def decide(
         str | None,
         Option("--data", metavar="DATA", help="The training table, if it has moved."),
     ] = None,
+    validation: Annotated[
+        str | None, Option(metavar="DATA", help="The validation table, if it has moved.")
+    ] = None,
 ) -> None:
     """Give a run another decision rule, with no fit. --set takes the decision.* keys."""
     from ml4ray.config.presets import read_file, with_settings
@@ -183,7 +186,7 @@ def decide(
         raise InputError("decide takes one decision.* setting, as --set decision.min_recall=0.8.")
     from ml4ray import pipeline
 
-    show(pipeline.decide(run, values["decision"], data=data).path)
+    show(pipeline.decide(run, values["decision"], data=data, validation=validation).path)
 
 
 @app.command()

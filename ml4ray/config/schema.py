@@ -1,5 +1,6 @@
 """Every config key. docs/config.md is generated from the descriptions here."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
@@ -17,6 +18,16 @@ MAX_QUANTILES = 99
 def _as_names(value: Any) -> Any:
     """Take a lone name as a list of one, and a column called 2024 as text."""
     return [str(name) for name in (value if isinstance(value, list | tuple) else [value])]
+
+
+def _as_costs(value: Any) -> Any:
+    """Take text such as 1e3, which YAML does not read as a number, for one and not for a column."""
+    if isinstance(value, dict):
+        return {name: _as_costs(entry) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_costs(entry) for entry in value]
+    is_number = isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]*\d(e[-+]?\d+)?", value, re.I)
+    return float(value) if is_number else value
 
 
 def _as_levels(levels: list[float]) -> list[float]:
@@ -141,7 +152,7 @@ class Split(Section):
 
 
 class Decision(Section):
-    costs: dict[Any, Any] | list[list[Any]] | None = key(
+    costs: Annotated[dict[Any, Any] | list[list[Any]] | None, BeforeValidator(_as_costs)] = key(
         None, "Choose the class that costs least. Each cost is a number or a column of amounts."
     )
     metric: str | None = key(None, "Choose classes so as to do best on this metric, such as f1.")

@@ -18,6 +18,7 @@ from autogluon.core.models import StackerEnsembleModel
 from autogluon.core.models.ensemble.fold_fitting_strategy import SequentialLocalFoldFittingStrategy
 from autogluon.core.utils.exceptions import TimeLimitExceeded
 
+from ml4ray.host.jobs import use_all_cores
 from ml4ray.host.memory import free_memory
 from ml4ray.models.family import choose_features
 from ml4ray.models.kept import adopt, is_kept
@@ -40,7 +41,7 @@ class ThreadedFolds(SequentialLocalFoldFittingStrategy):
         jobs, width = self.jobs, self._width()
         if self.time_limit is not None and self.time_limit <= 0:
             raise TimeLimitExceeded
-        pool = ThreadPoolExecutor(width)
+        pool = ThreadPoolExecutor(width, initializer=use_all_cores)
         try:
             fits = [
                 pool.submit(contextvars.copy_context().run, self._fit_one, number, width)

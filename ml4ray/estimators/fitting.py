@@ -23,6 +23,7 @@ from ml4ray.estimators.sample import Sample
 from ml4ray.estimators.search_cv import SearchCV
 from ml4ray.fits.limits import NestedCut
 from ml4ray.fits.outcomes import StudyOutcome, TrialRecord
+from ml4ray.host.jobs import use_all_cores
 from ml4ray.runs.folder import open_for_writing
 from ml4ray.runs.journal import Journal, RunOptions, open_journal
 
@@ -44,6 +45,7 @@ class Fitting:
             return self.run(journal)
 
     def run(self, journal: Journal | None) -> None:
+        use_all_cores()
         search, job, log = self.search, self.job, self.search._log
         plan, evaluator = job.plans[0], job.evaluator
         shown = (search.progress or search.verbose > 0) and not search.progress_callback

@@ -14,6 +14,7 @@ from ml4ray.models.stopping import Stopper
 from ml4ray.scoring.losses import Loss
 
 _TAKE_HINTS = ("Logloss", "MultiClass", "RMSE", "Poisson")  # MAE, for one, fails with a hint
+MIN_DELTA = 1e-5  # of a deviance, which creeps on for ever where the labels are 0
 HIGHEST_POWER = 1.99  # CatBoost has no gamma loss, and refuses a Tweedie power of 2
 
 
@@ -34,7 +35,9 @@ class CatBoost(LossFamily, CatBoostModel):
         sample_weight_val: np.ndarray | None = None,
         **kwargs: Any,
     ) -> None:
-        stopper = self.start_stopper(len(X), time_limit)
+        stopper = self.start_stopper(
+            len(X), time_limit, MIN_DELTA if self.loss and self.loss.power else 0
+        )
         params = {**self._get_model_params(), "thread_count": num_cpus}
         metric = params["eval_metric"]
         usual = "Logloss" if self.problem_type == "binary" else "MultiClass"

@@ -14,7 +14,7 @@ from autogluon.tabular.models.lgb.hyperparameters.parameters import (
 )
 
 from ml4ray.models.label_columns import LabelColumns, fit_label_columns
-from ml4ray.models.losses import LossFamily
+from ml4ray.models.losses import LARGEST_STEP, LossFamily
 from ml4ray.models.pairs import Pair, choose_pairs, with_pairs
 from ml4ray.scoring.losses import Loss
 
@@ -62,6 +62,8 @@ class LightGBM(LossFamily, LGBModel):
         params = {**task, "metric": metric if native else "None", **self._get_model_params()}
         params["num_threads"] = num_cpus
         per_booster = _loss_parameters(self.loss) if self.loss else [{}]
+        if self.loss and self.loss.power > 1:
+            params.setdefault("max_delta_step", LARGEST_STEP)
         task |= per_booster[len(per_booster) // 2]
         pairs, means, crosses = (params.pop(name, 0) for name in ADDED_COLUMNS)
         rounds = params.pop("num_boost_round", DEFAULT_NUM_BOOST_ROUND)

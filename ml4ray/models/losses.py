@@ -8,6 +8,10 @@ import pandas as pd
 from ml4ray.models.family import Family
 from ml4ray.scoring.losses import Loss
 
+LEAST_MEAN = 1e-3  # of the label's own
+# In logarithms. Unbounded, one Newton step for a tiny label can send a leaf to minus hundreds.
+LARGEST_STEP = 1
+
 
 class LossFamily(Family):
     """A family whose `_fit` reads `loss`, and is given the label in the form that it takes."""
@@ -31,6 +35,9 @@ class LossFamily(Family):
         for name in ("y", "y_val"):
             if self.loss and (y := kwargs.get(name)) is not None:
                 kwargs[name] = pd.Series(self.loss.encode(y.to_numpy()), y.index)
+        if self.loss and self.loss.power and not kwargs["y"].any():
+            # A fold may end before the first sale, and the libraries fail on a mean of 0.
+            kwargs["y"] = pd.Series(np.linspace(0, LEAST_MEAN, len(kwargs["y"])), kwargs["y"].index)
         return kwargs
 
     def _predict_proba_internal(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from autogluon.tabular.models import XGBoostModel
 from autogluon.tabular.models.xgboost.xgboost_utils import OheFeatureGenerator
 from scipy import sparse
 
-from ml4ray.models.losses import LossFamily
+from ml4ray.models.losses import LARGEST_STEP, LossFamily
 from ml4ray.scoring.losses import Loss
 
 CHUNK_CELLS = 2_000_000
@@ -40,6 +40,8 @@ class XGBoost(LossFamily, XGBoostModel):
         self._ohe = not params.pop("enable_categorical", False)
         if self.loss:
             params |= _loss_parameters(self.loss)
+            if self.loss.power > 1:
+                params.setdefault("max_delta_step", LARGEST_STEP)
         metric = params["eval_metric"] if self.loss else self.get_eval_metric()
         if isinstance(metric, str):
             params["eval_metric"] = metric

@@ -42,6 +42,12 @@ def notebook_of(run: Run | RecipeRun, data: str | None = None) -> bytes:
             "This run's validation table was in memory, so a notebook cannot repeat its search. "
             "Fit it with that table in a file."
         )
+    for name, space in run.settings.get("hpo", {}).get("spaces", {}).items():
+        if str(space.get("estimator")).startswith("<"):
+            raise InputError(
+                f"{name} was given as an object, so a notebook cannot repeat its search. "
+                "Fit it with an import path."
+            )
     values = {"DATA": data, "VALIDATION": validation, "TEST": test}
     values |= {"LABEL": run.label, "CONFIG": run.settings}
     # As literals, the user's names and paths cannot become code.

@@ -101,6 +101,13 @@ def moved_cut(cut: float, before: np.ndarray, after: np.ndarray) -> float:
     return float(expit(odds + new - old))
 
 
+def rescaled(output: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Put probabilities on another model's scale, rank for rank, from both models' on some rows."""
+    columns = zip(*(each.reshape(len(each), -1).T for each in (output, before, after)), strict=True)
+    mapped = np.column_stack([np.interp(x, np.sort(old), np.sort(new)) for x, old, new in columns])
+    return mapped[:, 0] if output.ndim == 1 else mapped / mapped.sum(axis=1, keepdims=True)
+
+
 def choose_cut(scored: Scored) -> tuple[float, np.ndarray]:
     """Return the cut that scores best, and each row's flag at a cut chosen without that row.
 

@@ -1,12 +1,13 @@
 """Choosing a run's decision rule, and judging that choice on rows that it was not made on."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ml4ray.config.schema import Decision
 from ml4ray.data.target import Target
+from ml4ray.scoring import calibration
 from ml4ray.scoring.goals import Goal, flag_rates, goal_of
 from ml4ray.scoring.rule import Rule
 from ml4ray.scoring.unseen import Unseen
@@ -32,6 +33,10 @@ def decide(decision: Decision, unseen: Unseen, target: Target) -> Decided:
     if (goal := goal_of(decision, target, known.rows)) is None:
         return Decided()
     tuning, held_out = unseen.only("tuning"), unseen.only("held out")
+    if known.as_shipped is not None:
+        # The latest period knows the next one best, and the refit has learnt its class shares.
+        known = replace(known, output=known.as_shipped)
+        known = known.only("held out") if calibration.enough(held_out.rows) else known
     rule = goal.choose(known.rows, known.output)
     if len(tuning.rows):
         codes = _decisions(goal.choose(tuning.rows, tuning.output), held_out)
@@ -42,13 +47,16 @@ def decide(decision: Decision, unseen: Unseen, target: Target) -> Decided:
             codes[part] = _decisions(goal.choose(others.rows, others.output), held_out.take(part))
     constant = _best_constant(goal, tuning if len(tuning.rows) else known)
     test = unseen.only("test")
+    testable = len(test.rows) and not any(
+        np.isnan(test.rows.amounts[n]).any() for n in decision.columns
+    )
     record = {
         "asked": decision.given,
         "rule": asdict(rule),
         "measure": goal.measure_name,
         "constant_class": target.classes[constant],
         "held_out": _result(goal, held_out, codes, constant),
-        "test": _result(goal, test, _decisions(rule, test), constant) if len(test.rows) else None,
+        "test": _result(goal, test, _decisions(rule, test), constant) if testable else None,
         "warning": goal.shortfall(known.rows, _decisions(rule, known)),
     }
     return Decided(codes, record)

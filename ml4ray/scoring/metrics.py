@@ -296,7 +296,13 @@ def _pinball(config: Ml4Config, y: np.ndarray) -> Metric:
     return Metric(scorer, 0, floor=0 if y.min() >= 0 else -np.inf, loss=loss)
 
 
-def _floor(metric: Metric, y: np.ndarray) -> float:
+def check_labels(metric: Metric, y: np.ndarray, what: str) -> None:
+    """Raise an InputError unless a regression's metric can score these labels too."""
+    if len(y) > 1 and metric.floor > -np.inf:
+        _floor(metric, np.array([y.min(), y.max(), y.max()]), what)
+
+
+def _floor(metric: Metric, y: np.ndarray, what: str = "labels") -> float:
     """Find the lowest prediction that a metric can score: any, zero, or a little above zero."""
     size, reason = np.abs(y).mean(), "its value is not finite"
     for floor, tried in ((-np.inf, -2 - 10 * size), (0, 0), (1e-6 * size, 1e-6 * size)):
@@ -306,5 +312,5 @@ def _floor(metric: Metric, y: np.ndarray) -> float:
         except (ValueError, ZeroDivisionError) as error:
             reason = str(error).rstrip(".")
     raise InputError(
-        f"The metric {metric.name} cannot score labels from {y.min():g} to {y.max():g}: {reason}."
+        f"The metric {metric.name} cannot score {what} from {y.min():g} to {y.max():g}: {reason}."
     )

@@ -14,7 +14,7 @@ from ml4ray.splits.policy import stratified_parts
 
 # The run's score is quoted on the "held out" rows. With a holdout, the folds' rows are "tuning".
 Part = Literal["tuning", "held out", "test"]
-_OUTPUT, _AMOUNT = "output ", "amount "
+_OUTPUT, _SHIPPED, _AMOUNT = "output ", "as shipped ", "amount "
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Unseen:
     output: np.ndarray
     parts: np.ndarray
     groups: np.ndarray | None
+    # Where the holdout is the latest period: the output on the scale that the shipped model has.
+    as_shipped: np.ndarray | None = None
 
     @classmethod
     def of(cls, parts: Mapping[Part, Scored], groups: np.ndarray | None = None) -> Self:
@@ -44,26 +46,34 @@ class Unseen:
         weights, groups = (frame[n].to_numpy() if n in frame else None for n in ("weight", "group"))
         weights = None if weights is None else np.nan_to_num(weights, nan=1)
         rows = Rows(frame[[]], frame["label"].to_numpy(), weights, named(_AMOUNT))
-        output = np.column_stack(list(named(_OUTPUT).values()))
-        output = output[:, 0] if output.shape[1] == 1 else output
-        return cls(rows, output, frame["part"].to_numpy(), groups)
+        output, as_shipped = (np.transpose(list(named(n).values())) for n in (_OUTPUT, _SHIPPED))
+        if output.shape[1] == 1:
+            output, as_shipped = output.ravel(), as_shipped.ravel()
+        parts = frame["part"].to_numpy()
+        return cls(rows, output, parts, groups, as_shipped if as_shipped.size else None)
 
     def to_parquet(self) -> bytes:
         frame = _columns(self.rows, self.output).assign(part=pd.Categorical(self.parts))
+        if self.as_shipped is not None:
+            frame = frame.assign(**_numbered(_SHIPPED, self.as_shipped))
         return (frame if self.groups is None else frame.assign(group=self.groups)).to_parquet()
 
     def only(self, *parts: Part) -> Self:
         return self.take(np.flatnonzero(pd.Series(self.parts).isin(parts)))
 
     def take(self, at: np.ndarray) -> Self:
-        groups = None if self.groups is None else self.groups[at]
-        return type(self)(self.rows.take(at), self.output[at], self.parts[at], groups)
+        optional = (None if each is None else each[at] for each in (self.groups, self.as_shipped))
+        return type(self)(self.rows.take(at), self.output[at], self.parts[at], *optional)
 
-    def with_amounts(self, amounts: Mapping[str, np.ndarray]) -> Self:
-        """Take the amounts of the whole training table. Test rows have none, and are dropped."""
-        own = self.only("tuning", "held out")
-        taken = {name: values[own.rows.X.index] for name, values in amounts.items()}
-        return replace(own, rows=replace(own.rows, amounts=taken))
+    def with_amounts(self, training: Rows, test: Rows | None) -> Self:
+        """Add the amounts of the whole tables. Without the test table, its rows have gaps."""
+        amounts, index, tested = dict(self.rows.amounts), self.rows.X.index, self.parts == "test"
+        for name, values in training.amounts.items():
+            amounts[name] = amounts.get(name, np.full(len(index), np.nan)).copy()
+            amounts[name][~tested] = values[index[~tested]]
+            if test:
+                amounts[name][tested] = test.amounts[name]
+        return replace(self, rows=replace(self.rows, amounts=amounts))
 
     def dealt(self, count: int) -> list[np.ndarray]:
         """Deal the rows' places into parts: by whole groups, or else evenly over the labels."""
@@ -80,11 +90,14 @@ def _frame(part: Part, scored: Scored, groups: np.ndarray | None) -> pd.DataFram
     return frame.assign(group=-1 if part == "test" else groups[frame.index])
 
 
+def _numbered(prefix: str, output: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"{prefix}{n}": values for n, values in enumerate(output.reshape(len(output), -1).T)}
+
+
 def _columns(rows: Rows, output: np.ndarray) -> pd.DataFrame:
     # Probabilities have a model's own precision. A numeric label may need more.
     precise = output.astype(np.float32) if rows.y.dtype.kind != "f" else output
-    outputs = precise.reshape(len(rows), -1).T
-    columns = {"label": rows.y} | {f"{_OUTPUT}{n}": values for n, values in enumerate(outputs)}
+    columns = {"label": rows.y} | _numbered(_OUTPUT, precise)
     columns |= {_AMOUNT + name: values for name, values in rows.amounts.items()}
     if rows.weights is not None:
         columns["weight"] = rows.weights

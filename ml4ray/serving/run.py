@@ -16,6 +16,7 @@ from ml4ray.data.amounts import typed_amounts, with_amount_columns
 from ml4ray.data.columns import Schema
 from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
+from ml4ray.host.jobs import use_all_cores
 from ml4ray.host.quiet import quiet
 from ml4ray.host.scratch import Scratch
 from ml4ray.runs.layout import all_warnings, published
@@ -47,6 +48,7 @@ def load(path: Location, *, lazy: bool = False) -> Run | RecipeRun:
 
     >>> load("runs/a").predict("new_rows.csv")
     """
+    use_all_cores()
     store = Store(path)
     found = published(store)
     run = RecipeRun(store) if found and found[1]["kind"] == "recipe" else Run(store)

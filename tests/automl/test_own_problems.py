@@ -66,6 +66,8 @@ def test_another_rule_needs_no_fit_and_is_what_a_fit_would_have_chosen(costed, c
     assert "decision.flag_share=0.1" in page and "lowest expected cost" not in page
     assert (copy / "notes.txt").read_text() == "mine"
     assert refit(run, new).config.decision.flag_share == 0.1
+    dearer = refit(costed, new, settings=["decision.costs.false_positive=7"])
+    assert dearer.config.decision.costs == {"false_positive": 7, "false_negative": "amount"}
 
 
 def test_new_amounts_are_read_from_the_training_table_and_no_other(copy):
@@ -75,6 +77,19 @@ def test_new_amounts_are_read_from_the_training_table_and_no_other(copy):
     row = payments(1).head(1)
     run = decide(copy, costs)
     assert [run.predict(row.assign(fee=fee))[0] for fee in (0, 1e9)] == ["fraud", "legit"]
+    assert run.decision["test"] is None and decide(copy, {"min_recall": 0.5}).decision["test"]
+
+
+def test_a_rule_follows_the_level_that_the_refit_learns_from_the_latest_period():
+    rng, table = np.random.default_rng(0), toys.table(rows=2400).assign(day=np.arange(2400) // 10)
+    odds = np.exp(table["a"] - 2 + 2 * (table["day"] >= 160))
+    table["y"] = rng.random(2400) < odds / (1 + odds)
+    settings = "split.time_column=day", "split.time_features=keep", "decision.flag_share=0.2"
+    config = toys.config("untuned_single", HEAD, "positive_class=true", *settings)
+    run = fit_pipeline(table[:2000], "y", config, test=table[2000:])
+    assert run.decision["test"]["flagged"] == pytest.approx(0.2, abs=0.1)
+    even = decide(run, {"costs": {"false_positive": "1e0", "false_negative": 1}})
+    assert even.decision["test"]["flagged"] == pytest.approx(0.5, abs=0.1)  # where `a` is above 0
 
 
 def test_a_repeated_fit_changes_only_the_rule(costed, copy):

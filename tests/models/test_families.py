@@ -22,6 +22,7 @@ from ml4ray.models.lightgbm import ADDED_COLUMNS
 pytestmark = pytest.mark.filterwarnings("ignore")
 SEARCHABLE = [name for name in spec_names() if load_spec(name).has_space]
 CASES = [(name, task) for name in SEARCHABLE for task in load_spec(name).tasks]
+POINT_CASES = [case for case in CASES if "quantile" not in case]
 # Rounds are cut so that the slowest corners stay quick. They are no part of the booster spaces.
 SHORT = {
     "GBM": {"num_boost_round": 25},
@@ -41,7 +42,8 @@ class Bench:
         whole = "hpo.accelerate=false"
         config = toys.config("tuned_single", f"roster.models=['{name}']", whole, *settings)
         self.name = name
-        table = toys.table(task, rows)
+        table = toys.table(task.replace("quantile", "regression"), rows)
+        config.problem_type = task
         if shops:
             table["shop"] = [f"shop {row % shops}" for row in range(rows)]
         if separable:
@@ -102,7 +104,7 @@ def test_corners_of_the_space_fit_as_trials_and_in_a_bagged_refitted_predictor(
 
 
 @pytest.mark.parametrize(
-    ("name", "task"), [c for c in CASES if c[0] not in ("glm", "scorecard", "rulefit", "MLP")]
+    ("name", "task"), [c for c in POINT_CASES if c[0] not in ("glm", "scorecard", "rulefit", "MLP")]
 )
 def test_a_trial_predicts_as_autogluons_own_class_does(name, task, tmp_path):
     bench = bench_of(name, task)
@@ -142,7 +144,8 @@ def test_no_dimension_is_dead(name):
     """From some starting point, moving each drawn parameter alone changes the predictions."""
     spec = load_spec(name)
     dead = {key for key, parameter in spec.parameters.items() if parameter.domain}
-    for task in dict.fromkeys((spec.tasks[0], spec.tasks[-1])):
+    tasks = [task for each, task in POINT_CASES if each == name]
+    for task in dict.fromkeys((tasks[0], tasks[-1])):
         # max_iter matters only where the solver is slow to converge.
         shops = 70 * ("target_means" in spec.parameters)
         rows = 1500 if name.startswith("GBM") else 300

@@ -275,11 +275,13 @@ def test_a_class_that_a_fold_lacks_is_all_but_impossible(present):
         (Crashes, 60, "crashed its process"),
     ],
 )
+@pytest.mark.alone
 def test_a_broken_family_fails_with_the_reason(family, seconds, message):
     fitter, request = fitter_of({"model": family}, toys.table("multiclass"))
     assert message in run_fit(fitter, request, time.monotonic() + seconds, HEAD).score.error
 
 
+@pytest.mark.alone
 def test_a_fit_on_the_head_is_the_same_under_a_limit_or_is_cut():
     fitter, request = fitter_of(SVM, toys.table())
     free, timed = (run_fit(fitter, request, time.monotonic() + s, HEAD) for s in (np.inf, 60))
@@ -288,6 +290,7 @@ def test_a_fit_on_the_head_is_the_same_under_a_limit_or_is_cut():
     assert result.score.status == "cut" and result.seconds < 1
 
 
+@pytest.mark.alone
 def test_a_run_keeps_its_time_limit_with_a_model_that_hangs():
     config = config_of({"estimator": Hangs}, "engine.time_limit=6", "engine.num_bag_folds=3")
     config.roster.models = ["Mine", "glm"]

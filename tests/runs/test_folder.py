@@ -37,6 +37,7 @@ def test_two_live_runs_cannot_share_a_folder(store):
         assert second.id == first.id
 
 
+@pytest.mark.alone
 def test_a_lease_on_another_machine_is_honoured_until_it_expires(store, monkeypatch):
     monkeypatch.setattr(lease, "RENEW_SECONDS", 0.2)
     monkeypatch.setattr(lease, "_alive", lambda holder: None)

@@ -5,7 +5,7 @@ import pytest
 import toys
 from sklearn import metrics
 
-from ml4ray import InputError, Ml4Config
+from ml4ray import InputError, Ml4Config, fit_pipeline
 from ml4ray.automl.preparing import fold_fitter, generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.fits.records import FitKey, FitRequest
@@ -13,6 +13,7 @@ from ml4ray.scoring.metrics import resolve_metric
 
 RNG = np.random.default_rng(0)
 Y, PREDICTED, WEIGHTS = RNG.gamma(2, size=(3, 50))
+HEAD = "execution.final_fit=head"
 QUICK = {
     "GBM": {"num_boost_round": 40, "learning_rate": 0.2, "num_leaves": 4},
     "XGB": {"n_estimators": 40, "learning_rate": 0.3, "max_depth": 2},
@@ -72,6 +73,31 @@ def test_each_family_learns_quantiles_that_never_cross(spec, levels):
     assert (np.diff(ratios, axis=1) >= 0).all()
     normal = [{0.16: -1, 0.84: 1}.get(level, 0) for level in levels]
     np.testing.assert_allclose(np.log(np.median(ratios, axis=0)), normal, atol=0.25)
+
+
+@pytest.mark.parametrize("spec", ["GBM", "XGB"])
+def test_very_skewed_amounts_do_not_make_the_gamma_loss_diverge(spec):
+    table, test = (toys.table("regression", 600, seed) for seed in (0, 1))
+    table, test = (each.assign(y=np.exp(1.5 * each["y"])) for each in (table, test))
+    config = toys.config("untuned_single", f"roster.models=[{spec}]", "eval_metric=gamma", HEAD)
+    result = fit_pipeline(table, "y", config, test=test).test
+    assert result["value"] < result["constant"]
+
+
+def test_a_fold_that_ends_before_the_first_sale_fails_no_booster():
+    table = toys.table("regression").assign(day=np.arange(400))
+    table["y"] = (table["y"].abs() * (table["day"] >= 250)).round()
+    settings = "roster.models=[GBM, XGB, CAT]", "split.time_column=day", "engine.num_bag_folds=2"
+    config = toys.config("untuned_ensemble", *settings, "eval_metric=tweedie", HEAD)
+    run = fit_pipeline(table, "y", config)
+    assert not [warning for warning in run.warnings if "left out" in warning]
+    assert np.isfinite(run.predict(table)).all()
+
+
+def test_test_labels_that_the_metric_cannot_score_are_refused_early():
+    config = toys.config("untuned_single", "eval_metric=gamma")
+    with pytest.raises(InputError, match="cannot score test labels from 0"):
+        Problem.of(skewed(100), "y", config, skewed(100).assign(y=np.arange(100)))
 
 
 def test_a_loss_that_the_user_names_is_kept():
