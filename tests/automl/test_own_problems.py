@@ -89,7 +89,9 @@ def test_a_rule_follows_the_level_that_the_refit_learns_from_the_latest_period()
     run = fit_pipeline(table[:2000], "y", config, test=table[2000:])
     assert run.decision["test"]["flagged"] == pytest.approx(0.2, abs=0.1)
     even = decide(run, {"costs": {"false_positive": "1e0", "false_negative": 1}})
-    assert even.decision["test"]["flagged"] == pytest.approx(0.5, abs=0.1)  # where `a` is above 0
+    proba, y = even.predict_proba(table[2000:])[True], table["y"][2000:]
+    in_hindsight = min(((proba > cut) != y).mean() for cut in np.linspace(0, 1, 50))
+    assert even.decision["test"]["value"] < 1.1 * in_hindsight
 
 
 def test_a_repeated_fit_changes_only_the_rule(costed, copy):
