@@ -1,5 +1,6 @@
-# One run on a cluster of its own. Set the image, the URIs, the service account (it needs access
-# to your bucket) and your provider's labels for on-demand and spot nodes. Then:
+# One run on a cluster of its own, for KubeRay 1.6 or newer. Set the image, the URIs, the service
+# account (it needs access to your bucket) and your provider's labels for on-demand and spot nodes.
+# Then:
 #   kubectl apply -f cluster/rayjob.yaml
 apiVersion: ray.io/v1
 kind: RayJob
@@ -16,7 +17,7 @@ spec:
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
-    authOptions: {mode: token}  # KubeRay 1.5.1 or newer gives every pod the token
+    authOptions: {mode: token}  # KubeRay gives every pod the token
     enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}  # no trials here; the final fit still uses all its cores

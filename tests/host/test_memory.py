@@ -6,6 +6,7 @@ import psutil
 import pytest
 from autogluon.common.utils.resource_utils import ResourceManager
 
+from ml4ray.automl.fitting import steady_fits
 from ml4ray.host import memory
 
 GIB = 2**30
@@ -61,9 +62,9 @@ def test_the_tightest_limit_is_the_total(groups, files, total):
         ),
     ],
 )
-def test_autogluon_sees_what_the_containers_processes_leave(groups, limit, stat, lines):
+def test_the_final_fit_sees_what_the_containers_processes_leave(groups, limit, stat, lines):
     groups({limit: 8 * GIB, stat: "\n".join(f"{name} {3 * GIB}" for name in lines)})
-    with memory.within_container_memory():
+    with steady_fits(journal=None):
         assert ResourceManager.get_available_virtual_mem() == 2 * GIB
     assert ResourceManager.get_available_virtual_mem() == 200 * GIB
 
