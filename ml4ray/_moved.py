@@ -9,9 +9,10 @@ MOVED = {
     "ml4ray.engine.bag:HeadBag": "ml4ray.ensemble.bag:HeadBag",
     "ml4ray.engine.features:Features": "ml4ray.features.generator:Format1Features",
     "ml4ray.estimators.folds:ForwardSplit": "ml4ray.splits.splitters:ForwardSplit",
+    "ml4ray.models.metrics:Portable": "ml4ray.scoring.own_metrics:Portable",
     **{
         f"ml4ray.models.metrics:{name}": f"ml4ray.scoring.metrics:{name}"
-        for name in ("log_loss", "root_mean_squared_error", "gini", "Portable")
+        for name in ("log_loss", "root_mean_squared_error", "gini")
     },
 }
 

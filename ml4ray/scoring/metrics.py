@@ -1,15 +1,10 @@
 """The run's metric as an AutoGluon scorer, on which higher is always better."""
 
-import hashlib
-import inspect
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, get_args
+from typing import get_args
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 from autogluon.core.metrics import METRICS, Scorer, make_scorer
@@ -18,9 +13,10 @@ from sklearn import metrics
 from ml4ray.config import Ml4Config
 from ml4ray.config.schema import Task
 from ml4ray.errors import InputError, unknown
-from ml4ray.host.own_code import imported, pickled_by_value
-from ml4ray.internals.autogluon import function_of, with_function
+from ml4ray.host.own_code import imported
+from ml4ray.internals.autogluon import function_of
 from ml4ray.scoring.losses import Loss, deviance
+from ml4ray.scoring.own_metrics import own_scorer, sure_output
 
 _ALIASES = {
     "logloss": "log_loss",
@@ -195,67 +191,6 @@ def named_scorer(name: str, task: Task) -> Scorer:
     raise unknown(f"{task} metric", name, [*known, *(_DEVIANCES if task == "regression" else ())])
 
 
-class Portable:
-    """A user's function that pickles by value, so that it loads where their code is not."""
-
-    def __init__(self, function: Callable[..., float]) -> None:
-        self.source = None  # for the run's fingerprint: pickles differ from process to process
-        with suppress(OSError, TypeError):
-            self.source = hashlib.sha256(inspect.getsource(function).encode()).hexdigest()[:16]
-        self.pickled = pickled_by_value(function)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"pickled": self.pickled, "source": self.source}
-
-    @cached_property
-    def _function(self) -> Callable[..., float]:
-        return cloudpickle.loads(self.pickled)
-
-    @cached_property
-    def _requires_weights(self) -> bool:
-        with suppress(KeyError, TypeError, ValueError):
-            weights = inspect.signature(self._function).parameters["sample_weight"]
-            return weights.default is weights.empty
-        return False
-
-    def __call__(self, y: np.ndarray, output: np.ndarray, **kwargs: Any) -> float:
-        if self._requires_weights:
-            kwargs.setdefault("sample_weight", np.ones(len(y)))
-        return self._function(y, output, **kwargs)
-
-
-def _custom(function: Any, config: Ml4Config, task: Task, y: np.ndarray) -> Scorer:
-    """Wrap a function. Its direction is whichever way rates right answers above wrong ones."""
-    if isinstance(function, Scorer):
-        return with_function(function, Portable(function_of(function)))
-    name = getattr(function, "__name__", "metric")
-    argument = ""
-    with suppress(IndexError, TypeError, ValueError):
-        argument = list(inspect.signature(function).parameters)[1]
-    inferred = "probabilities" if re.search("prob|score", argument) else "labels"
-    proba = task != "regression" and (config.metric_input or inferred) == "probabilities"
-    right, wrong, portable = y, (y + 1) % (y.max() + 1), Portable(function)
-    if task == "regression":  # both stay within the labels' range, and above its lower end
-        right, wrong = (y + 1e-3 * (y.max() - y), (y[::-1] + y.max()) / 2)
-    try:
-        good, bad = (portable(y, _output(each, task) if proba else each) for each in (right, wrong))
-    except Exception as error:
-        raise InputError(f"The metric {name} fails on (labels, predictions): {error!r}") from None
-    if not (good > bad or good < bad):
-        raise InputError(f"The metric {name} rates right and wrong predictions alike: {good!r}.")
-    # Under a known name, the boosters would stop on their own metric of that name.
-    name = f"custom_{name}" if name in _known(task) else name
-    options = {"optimum": 0, "greater_is_better": bool(good > bad), "needs_proba": proba}
-    return make_scorer(name, portable, **options)
-
-
-def _output(labels: np.ndarray, task: Task) -> np.ndarray:
-    """Return what a model that is fairly sure of these labels would put out."""
-    classes = int(labels.max()) + 1
-    proba = 0.9 * np.eye(classes)[labels] + 0.1 / classes
-    return proba[:, 1] if task == "binary" else proba
-
-
 def resolve_metric(config: Ml4Config, task: Task, y: np.ndarray, *, weighted: bool) -> Metric:
     """Return the config's metric, having tried it on some of the encoded labels `y`."""
     if config.levels:
@@ -270,13 +205,13 @@ def resolve_metric(config: Ml4Config, task: Task, y: np.ndarray, *, weighted: bo
     else:
         function = imported(wanted, "metric") if isinstance(wanted, str) else wanted
         loss = next((loss for known, loss in _FUNCTION_LOSSES.items() if known is function), None)
-        metric = Metric(_custom(function, config, task, y), None, loss=loss)
+        metric = Metric(own_scorer(function, config, task, y, _known(task)), None, loss=loss)
     if task == "regression":
         metric = replace(metric, floor=_floor(metric, y))
     elif task == "binary" and config.engine.tune_threshold and metric.scorer.needs_pred:
         metric = replace(metric, tunes_cut=metric.name.removesuffix("_score") not in ONE_SIDED)
     if weighted:
-        output = np.maximum(y, metric.floor) if task == "regression" else _output(y, task)
+        output = np.maximum(y, metric.floor) if task == "regression" else sure_output(y, task)
         try:
             metric.score(y, output, np.ones(len(y)), task=task)
         except TypeError:

@@ -69,7 +69,6 @@ PICKLED = {
     "ml4ray.models.scorecard:Scorecard",
     "ml4ray.models.xgboost:XGBoost",
     "ml4ray.scoring.losses:Loss",
-    "ml4ray.scoring.metrics:Portable",
     "ml4ray.scoring.metrics:accuracy",
     "ml4ray.scoring.metrics:balanced_accuracy",
     "ml4ray.scoring.metrics:f_beta",
@@ -78,6 +77,7 @@ PICKLED = {
     "ml4ray.scoring.metrics:root_mean_squared_error",
     "ml4ray.scoring.metrics:root_mean_squared_log_error",
     "ml4ray.scoring.objective:InUserUnits",
+    "ml4ray.scoring.own_metrics:Portable",
     "ml4ray.splits.splitters:ForwardSplit",
 }
 
