@@ -20,7 +20,7 @@ PRECISIONS = {"loans": 0.15, "caravan": 0.2, "credit": 0.7, "vote2016": 0.9}
 def measure(name):
     entry = datasets.DATASETS[name]
     train, test = datasets.load(entry)
-    config = common.config_for(entry, "tuned_ensemble", "hpo.num_trials=10")
+    config = common.config_for(entry, "tuned_ensemble", "hpo.num_trials=10", "engine.time_limit=30")
     run, found = fit_pipeline(train, entry.target, config, test=test), {}
     for title, (rule, figure) in RULES.items():
         decision = decide(run, rule or {"min_precision": PRECISIONS[name]}).decision

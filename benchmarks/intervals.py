@@ -20,7 +20,8 @@ PRESETS = ("tuned_ensemble", "tuned_single")
 
 def measure(entry, preset):
     train, test = datasets.load(entry)
-    run = fit_pipeline(train, entry.target, common.config_for(entry, preset, "hpo.num_trials=10"))
+    config = common.config_for(entry, preset, "hpo.num_trials=10", "engine.time_limit=30")
+    run = fit_pipeline(train, entry.target, config)
     found = {"rows": len(test), "backtests": run.record["interval_backtests"]}
     for coverage in COVERAGES:
         interval = run.predict_interval(test, coverage)
