@@ -25,12 +25,20 @@ os.environ.pop("RAY_ADDRESS", None)
 
 # These start Rays of their own, or race a clock.
 ALONE = ("test_cluster_files.py", "test_processes.py", "test_object_stores.py", "test_ray.py")
+# Where these use the cluster, they neither harm it nor watch the clock.
+PAIRED = (
+    *("test_docs.py", "test_commands.py", "test_recipes.py", "test_releases.py", "test_units.py"),
+    *("test_scoring.py", "test_decisions.py", "test_own_problems.py", "test_runs.py"),
+)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Mark the tests for the three passes of scripts/test."""
     for item in items:
-        if "cluster" in item.fixturenames or item.path.name in ALONE:
+        if "cluster" in item.fixturenames and item.path.name in PAIRED:
+            item.add_marker(pytest.mark.paired)
+        elif "cluster" in item.fixturenames or item.path.name in ALONE:
             item.add_marker(pytest.mark.alone)
 
 

@@ -196,6 +196,7 @@ def test_the_states_of_a_search_that_did_not_run():
         assert native.leaderboard["model"].str.contains("T3").any()
 
 
+@pytest.mark.alone
 def test_the_latency_limit_picks_a_faster_model_or_is_refused():
     settings = ["roster.models=[RF, LR]", "hpo.spaces.RF.fixed.n_estimators.value=1000"]
     table = toys.table("regression").assign(y=lambda t: np.sin(3 * t["a"]))
