@@ -69,7 +69,7 @@ def test_losses(entry, metric, spec):
     """Return the test loss of a bag that trains on the metric's loss, and on squared error."""
     train, test = datasets.files(entry)
     shared = [f"eval_metric={metric}", f"roster.models=[{spec}]", "execution.final_fit=head"]
-    shared.append("engine.refit_full=false")
+    shared += ["engine.refit_full=false", "hpo.spaces.CAT.fixed.iterations.value=2000"]
     found = {}
     for arm, own in (("fitting", []), ("squared", [f"hpo.spaces.{spec}.fixed.{SQUARED[spec]}"])):
         config = common.config_for(entry, "untuned_ensemble", *shared, *own)
