@@ -15,6 +15,7 @@ from ml4ray.runs.folder import LockedFolder
 from ml4ray.runs.layout import UNSEEN
 from ml4ray.runs.record import decision_record, write_record, write_settings
 from ml4ray.scoring.deciding import decide
+from ml4ray.scoring.thresholds import DEFAULT_CUT
 from ml4ray.scoring.unseen import Unseen
 from ml4ray.serving.run import Run, load_predictor
 
@@ -80,5 +81,5 @@ def training_rows(run: Run, decision: Decision, data: Any, validation: Any) -> R
 
 def set_cut(predictor: TabularPredictor, cut: float | None) -> None:
     """Save a binary predictor with a run's cut, so that it decides alike when used on its own."""
-    predictor.set_decision_threshold(0.5 if cut is None else cut)
+    predictor.set_decision_threshold(DEFAULT_CUT if cut is None else cut)
     predictor.save(silent=True)

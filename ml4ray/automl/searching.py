@@ -188,11 +188,11 @@ class Search:
             study = plan.build(result for result in journal.results if result.study == plan.name)
             study.wind_down()
             while fitter and not study.finished and time.monotonic() < deadline:
-                from ml4ray.distributed.fit_task import run_fit
+                from ml4ray.distributed.fit_task import HEAD, run_fit
 
                 fit = next(study.wanted())
                 fit = replace(fit, threads=min(problem.head_cores, fit.useful_threads))
-                journal.record([result := run_fit(fitter, fit, deadline, "head")])
+                journal.record([result := run_fit(fitter, fit, deadline, HEAD)])
                 journal.check()
                 study.record(result.without_model())
             study.close()

@@ -45,6 +45,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def weights_or_ones(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def take(self, rows: np.ndarray) -> Rows:
         """Select rows by position. Consecutive ones are a view, not a copy."""
         consecutive = len(rows) and (np.diff(rows) == 1).all()

@@ -14,6 +14,7 @@ from ml4ray.report import charts, summary
 from ml4ray.report.text import duration, number
 from ml4ray.scoring.rule import Rule
 from ml4ray.scoring.scored import Scored
+from ml4ray.scoring.thresholds import DEFAULT_CUT
 from ml4ray.scoring.unseen import Unseen
 from ml4ray.search.space import Space
 
@@ -68,7 +69,7 @@ def with_decisions(
     """Write a page's section on decisions anew. `codes` are the held-out rows', if chosen."""
     held_out, cut = unseen.only("held out"), record["decision_threshold"]
     if codes is None:
-        rule = Rule(None if held_out.output.ndim > 1 else 0.5 if cut is None else cut)
+        rule = Rule(None if held_out.output.ndim > 1 else DEFAULT_CUT if cut is None else cut)
         codes = rule.decide(held_out.output, {})
     section = _template("decisions").render(
         lines=summary.decision_lines(record) or [summary.plain_decision_line(record)],

@@ -70,7 +70,7 @@ def _terms(stacked: np.ndarray, scored: Scored, at: np.ndarray) -> tuple[np.ndar
         most = MAX_LOSS_CELLS // max(2, len(loss.levels))
     at = at[stratified_parts(scored.rows.y[at], 1 + len(at) // most)[0]]
     rows, outputs = replace(scored.rows, X=scored.rows.X.iloc[:, :0]).take(at), stacked[:, at]
-    y, weights = rows.y, np.ones(len(at)) if rows.weights is None else rows.weights
+    y, weights = rows.y, rows.weights_or_ones
     if squared:
         return outputs - y, lambda errors: (errors**2 * weights).sum(axis=1)
     if loss:

@@ -88,7 +88,7 @@ def at_predicted_shares(rows: Rows, proba: np.ndarray) -> Rows:
     A later period has its own class shares. A temperature would take them for the model's fault,
     and correct for them again after the refit has learnt them.
     """
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     mean = np.average(proba, axis=0, weights=weights)
     predicted = np.array([1 - mean, mean]) if proba.ndim == 1 else mean
     seen = np.maximum(np.bincount(rows.y, weights), 1e-12)

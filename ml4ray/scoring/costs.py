@@ -31,7 +31,7 @@ def cost_matrix(given: Mapping[Any, Any] | Sequence[Sequence[Any]], target: Targ
             f"{classes[decided]!r}{kind * (len(classes) == 2)}."
         )
     costs = [[_cost(cells.get((true, decided), 0)) for decided in codes] for true in codes]
-    if not any(isinstance(cost, str) for row in costs for cost in row):
+    if not names_columns(costs):
         numbers = np.array(costs)
         if len(safe := np.flatnonzero((numbers == numbers.min(axis=1, keepdims=True)).all(axis=0))):
             raise InputError(
@@ -39,6 +39,11 @@ def cost_matrix(given: Mapping[Any, Any] | Sequence[Sequence[Any]], target: Targ
                 "the truth, so no model can help. Errors must cost more than right answers."
             )
     return costs
+
+
+def names_columns(costs: Costs) -> bool:
+    """Return whether any cost is a column of amounts, and so differs from row to row."""
+    return any(isinstance(cost, str) for row in costs for cost in row)
 
 
 def expected_costs(costs: Costs, proba: np.ndarray, amounts: Amounts) -> np.ndarray:
@@ -54,6 +59,14 @@ def expected_costs(costs: Costs, proba: np.ndarray, amounts: Amounts) -> np.ndar
 def paid_costs(costs: Costs, y: np.ndarray, amounts: Amounts) -> np.ndarray:
     """Return what each decision would cost on each row, given its true class."""
     return expected_costs(costs, (y[:, None] == np.arange(len(costs))).astype(float), amounts)
+
+
+def mean_cost(
+    costs: Costs, y: np.ndarray, codes: np.ndarray, amounts: Amounts, weights: np.ndarray | None
+) -> float:
+    """Return what these decisions cost per row."""
+    paid = paid_costs(costs, y, amounts)[np.arange(len(y)), codes]
+    return float(np.average(paid, weights=weights))
 
 
 def check_amounts(amounts: Amounts, y: np.ndarray, target: Target) -> None:

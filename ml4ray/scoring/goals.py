@@ -16,7 +16,14 @@ from ml4ray.data.target import Target
 from ml4ray.errors import InputError
 from ml4ray.internals.autogluon import function_of
 from ml4ray.scoring.calibration import recalibration
-from ml4ray.scoring.costs import Costs, check_amounts, cost_matrix, paid_costs
+from ml4ray.scoring.costs import (
+    Costs,
+    check_amounts,
+    cost_matrix,
+    mean_cost,
+    names_columns,
+    paid_costs,
+)
 from ml4ray.scoring.metrics import ONE_SIDED, Metric, resolve_metric
 from ml4ray.scoring.rule import Rule
 from ml4ray.scoring.thresholds import best_cut
@@ -80,7 +87,7 @@ class LowestCost(Goal):
 
     def choose(self, rows: Rows, output: np.ndarray) -> Rule:
         slope, offsets = recalibration(rows, output)
-        if output.ndim > 1 or any(isinstance(cost, str) for row in self.costs for cost in row):
+        if output.ndim > 1 or names_columns(self.costs):
             return Rule(None, slope, offsets, self.costs)
         (right, false_alarm), (miss, hit) = np.array(self.costs)
         if false_alarm < right:  # the costs favour the wrong answers, which no cut can give
@@ -89,8 +96,7 @@ class LowestCost(Goal):
         return Rule(float(expit((even - offsets[1] + offsets[0]) / slope)), costs=self.costs)
 
     def measure(self, rows: Rows, codes: np.ndarray) -> float:
-        paid = paid_costs(self.costs, rows.y, rows.amounts)[np.arange(len(rows)), codes]
-        return float(np.average(paid, weights=rows.weights))
+        return mean_cost(self.costs, rows.y, codes, rows.amounts, rows.weights)
 
     def constants(self, rows: Rows) -> np.ndarray:
         paid = paid_costs(self.costs, rows.y, rows.amounts)
@@ -129,7 +135,7 @@ class BestMetric(Goal):
         if output.ndim == 1:
             cut = best_cut(rows.y == 1, output, lambda f: self._score(rows, f), METRIC_TRIES)
             return Rule(cut)
-        shares = np.maximum(np.bincount(rows.y, _weights(rows), output.shape[1]), 1e-12)
+        shares = np.maximum(np.bincount(rows.y, rows.weights_or_ones, output.shape[1]), 1e-12)
         rarity = -np.log(shares.clip(shares[shares > 1e-12].min()) / shares.sum())
         rules = [Rule(offsets=(balance * rarity).tolist()) for balance in BALANCES]
         return max(rules, key=lambda rule: self._score(rows, rule.decide(output, {})))
@@ -147,7 +153,7 @@ class BestMetric(Goal):
         # A named metric depends on the confusion matrix alone, which is far shorter than the rows.
         if self._counts_cells:
             size = max(y.max(), codes.max()) + 1
-            cells = np.bincount(y * size + codes, _weights(rows))
+            cells = np.bincount(y * size + codes, rows.weights_or_ones)
             (y, codes), weights = np.divmod(np.flatnonzero(cells), size), cells[cells > 0]
         return float(self.metric.scorer(y, codes, sample_weight=weights))
 
@@ -164,7 +170,7 @@ class _Cuts:
 
     @classmethod
     def of(cls, rows: Rows, output: np.ndarray) -> _Cuts:
-        weights = _weights(rows)
+        weights = rows.weights_or_ones
         levels, level = np.unique(-output, return_inverse=True)
         flagged, hits, squares, hit_squares = (
             np.bincount(level, each).cumsum().clip(1e-100)
@@ -228,17 +234,13 @@ _FLAGGING: dict[str, Callable[[float], Goal]] = {
 
 def flag_rates(rows: Rows, codes: np.ndarray) -> dict[str, float]:
     """Return the precision, the recall and the flagged share of binary decisions."""
-    weights = _weights(rows)
+    weights = rows.weights_or_ones
     hits, flagged, positives = (weights @ each for each in (codes * rows.y, codes, rows.y))
     return {
         "precision": float(hits and hits / flagged),
         "recall": float(hits and hits / positives),
         "flagged": float(flagged / weights.sum()),
     }
-
-
-def _weights(rows: Rows) -> np.ndarray:
-    return np.ones(len(rows)) if rows.weights is None else rows.weights
 
 
 def _less_noise(share: np.ndarray, rows: np.ndarray | float) -> np.ndarray:

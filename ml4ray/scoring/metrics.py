@@ -17,6 +17,7 @@ from ml4ray.host.own_code import imported
 from ml4ray.internals.autogluon import function_of
 from ml4ray.scoring.losses import Loss, deviance
 from ml4ray.scoring.own_metrics import own_scorer, sure_output
+from ml4ray.scoring.thresholds import DEFAULT_CUT
 
 _ALIASES = {
     "logloss": "log_loss",
@@ -60,19 +61,15 @@ class Metric:
         return 1 if self.scorer.greater_is_better_internal else -1
 
     def score(
-        self,
-        y: np.ndarray,
-        output: np.ndarray,
-        weights: np.ndarray | None = None,
-        *,
-        task: Task,
-        threshold: float = 0.5,
+        self, y: np.ndarray, output: np.ndarray, weights: np.ndarray | None = None, *, task: Task
     ) -> float:
         """Score a model's output: numbers, class 1's probabilities, or a column per class."""
         if self.loss and self.loss.levels:
             return -self.loss(y, output, weights)
         if self.scorer.needs_pred and task != "regression":
-            output = output.argmax(axis=1) if output.ndim == 2 else (output > threshold).astype(int)
+            output = (
+                output.argmax(axis=1) if output.ndim == 2 else (output > DEFAULT_CUT).astype(int)
+            )
         return float(self.scorer(y, output, sample_weight=weights))
 
     def of_flags(
@@ -169,7 +166,7 @@ def _known(task: Task) -> dict[str, Scorer]:
     return known
 
 
-def named_scorer(name: str, task: Task) -> Scorer:
+def _named(name: str, task: Task) -> Scorer:
     known = _known(task)
     name = _ALIASES.get(name.lower(), name.lower())
     if name in known:
@@ -198,7 +195,7 @@ def resolve_metric(config: Ml4Config, task: Task, y: np.ndarray, *, weighted: bo
     y = np.append(y[:200], [y.min(), y.max()] if task == "regression" else np.unique(y))
     wanted = config.eval_metric or ("rmse" if task == "regression" else "log_loss")
     if isinstance(wanted, str) and not re.search(r":|\.[A-Za-z_]", wanted):
-        scorer = named_scorer(wanted, task)
+        scorer = _named(wanted, task)
         function = function_of(scorer)
         loss = function if isinstance(function, Loss) else _LOSSES.get(scorer.name)
         metric = Metric(scorer, scorer.optimum, loss=loss)

@@ -21,7 +21,7 @@ from ml4ray.host.quiet import quiet
 from ml4ray.host.scratch import Scratch
 from ml4ray.runs.layout import all_warnings, published
 from ml4ray.runs.store import Store
-from ml4ray.scoring.costs import paid_costs
+from ml4ray.scoring.costs import mean_cost
 from ml4ray.scoring.rule import Rule
 from ml4ray.serving.finished import FinishedRun
 from ml4ray.serving.outputs import estimator_output, predictor_output
@@ -162,10 +162,8 @@ class Run(FinishedRun):
         predicted = self._codes(output, rows.X) if self.classes else output
         found = standard_metrics(rows.y, predicted, proba, len(self.classes), weights)
         if self._rule and self._rule.costs:
-            paid = paid_costs(self._rule.costs, rows.y, typed_amounts(rows.X, self._amounts))
-            found["cost"] = float(
-                np.average(paid[np.arange(len(rows)), predicted], weights=weights)
-            )
+            amounts = typed_amounts(rows.X, self._amounts)
+            found["cost"] = mean_cost(self._rule.costs, rows.y, predicted, amounts, weights)
         metric = Metric(predictor.eval_metric, None)
         if weights is None and predictor.weight_evaluation:
             weights = np.ones(len(rows))  # a weighted run's metric may require the argument

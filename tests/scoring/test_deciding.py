@@ -21,7 +21,7 @@ THREE = Target("y", "multiclass", ("a", "b", "c"))
 NINE = {"false_positive": 1, "false_negative": 9}
 
 
-def simulated(rows=6000, seed=0, classes=2, shift=0, holdout=False, weights=None):
+def simulated(rows=6000, seed=0, classes=2, shift=0, holdout=False):
     """Rows whose output is their true probability, or is off by `shift` in log odds."""
     rng = np.random.default_rng(seed)
     logits = 1.5 * rng.normal(size=(rows, classes)) - 2 * np.arange(classes)
@@ -29,7 +29,7 @@ def simulated(rows=6000, seed=0, classes=2, shift=0, holdout=False, weights=None
     output = softmax(logits, axis=1) if classes > 2 else expit(np.diff(logits)[:, 0] + shift)
     parts = np.where(holdout & (np.arange(rows) < rows * 0.8), "tuning", "held out")
     amounts = {"amount": rng.lognormal(2, 1.5, rows)}
-    return Unseen(Rows(pd.DataFrame(index=range(rows)), y, weights, amounts), output, parts, None)
+    return Unseen(Rows(pd.DataFrame(index=range(rows)), y, None, amounts), output, parts, None)
 
 
 def chosen(unseen, target=BINARY, **asked):
