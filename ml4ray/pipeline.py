@@ -71,12 +71,9 @@ def fit_pipeline(
     use_all_cores()
     options = RunOptions(address, overwrite, on_event, cancel, started or time.time())
     if isinstance(config, Mapping) and is_recipe(config):
-        if test is not None or validation is not None:
-            raise InputError(
-                "A recipe's test and validation rows come from its TrainTestSplitter step."
-            )
-        from ml4ray.recipes.running import run_recipe
+        from ml4ray.recipes.running import refuse_tables, run_recipe
 
+        refuse_tables(test, validation)
         with quiet():
             return run_recipe(data, label, config, path, options)
     if not isinstance(config, Ml4Config):
@@ -139,7 +136,7 @@ def decide(
     Args:
         run: The run or its folder. Use the returned run from then on.
         decision: What a config has under `decision`. An empty one removes the rule.
-        data: The training table, for a new column of amounts. The default is the run's own path.
+        data: The training table, for new or corrected amounts. The default is the run's own path.
         validation: Likewise, the run's validation table.
 
     >>> decide("runs/a", {"min_precision": 0.9}).decision["held_out"]["recall"]
@@ -152,6 +149,9 @@ def decide(
     check_decision(decision)
     with quiet(), lock_finished(run.store) as folder:
         replace_rule(
-            folder, decision, lambda: (training_rows(run, decision, data, validation), None)
+            folder,
+            decision,
+            lambda: (training_rows(run, decision, data, validation), None),
+            reread=data is not None or validation is not None,
         )
     return Run(run.store)

@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ml4ray.config.schema import Decision
 from ml4ray.data.amounts import check_amount_columns
 from ml4ray.data.dataset import Rows, load_dataset
@@ -23,23 +25,38 @@ if TYPE_CHECKING:
     from autogluon.tabular import TabularPredictor
 
 
-def has_rule(run: Run, decision: Decision) -> bool:
-    """Return whether a run decides as these settings ask."""
+def has_rule(run: Run, decision: Decision, training: Rows, test: Rows | None) -> bool:
+    """Return whether a run decides as these settings ask, and was judged on these amounts."""
     asked = run.decision["asked"] if run.decision else {}
-    return asked == json.loads(json.dumps(decision.given, default=float))
+    if asked != json.loads(json.dumps(decision.given, default=float)):
+        return False
+    if not decision.columns:
+        return True
+    # A column that is no feature may change while the run's fingerprint stays the same.
+    stored = Unseen.from_parquet(run.read(UNSEEN))
+    old, new = stored.rows.amounts, stored.with_amounts(training, test).rows.amounts
+    return all(np.array_equal(old[name], new[name], equal_nan=True) for name in decision.columns)
 
 
 def replace_rule(
-    folder: LockedFolder, decision: Decision, tables: Callable[[], tuple[Rows, Rows | None]]
+    folder: LockedFolder,
+    decision: Decision,
+    tables: Callable[[], tuple[Rows, Rows | None]],
+    *,
+    reread: bool,
 ) -> None:
-    """Publish a run again with another rule. `tables` gives its training and test rows."""
+    """Publish a run again with another rule.
+
+    `tables` gives its training and test rows, for the amounts that the run has not stored or, with
+    `reread`, for all of them.
+    """
     run = Run(folder.store)
     if UNSEEN not in run.record["files"]:
         cause = "keeps no predictions to choose a rule on. `ml4ray refit` makes one that does"
         raise InputError(f"The run in {run.path} {cause if run.classes else 'has no classes'}.")
     check_amount_columns(decision.columns, run.schema)
     unseen = Unseen.from_parquet(run.read(UNSEEN))
-    if not set(decision.columns) <= unseen.rows.amounts.keys():
+    if any(reread or name not in unseen.rows.amounts for name in decision.columns):
         unseen = unseen.with_amounts(*tables())
     decided = decide(decision, unseen, run.target)
     own_cut = run.record["metric_threshold"]

@@ -55,12 +55,12 @@ def run_roster(
 
 
 def _finish_again(problem: Problem, journal: Journal) -> None:
-    decision = problem.config.decision
-    if has_rule(Run(journal.folder.store), decision):
+    decision, tables = problem.config.decision, (problem.dataset.rows, problem.test)
+    if has_rule(Run(journal.folder.store), decision, *tables):
         journal.note("This run had already finished. --overwrite would repeat it.")
     else:
-        journal.note("Only the decision rule has changed, so nothing is fitted again.")
-        replace_rule(journal.folder, decision, lambda: (problem.dataset.rows, problem.test))
+        journal.note("Only the decision rule or its amounts changed, so nothing is fitted again.")
+        replace_rule(journal.folder, decision, lambda: tables, reread=True)
 
 
 def _given(problem: Problem, winners: Mapping[str, dict[str, Any]], members: Given) -> Given:

@@ -104,8 +104,9 @@ def plan(
     """Show what a fit would do and roughly cost, without starting Ray."""
     resolved = _config(preset, config, time_limit, settings)
     if isinstance(resolved, dict):
-        from ml4ray.recipes.running import plan_lines
+        from ml4ray.recipes.running import plan_lines, refuse_tables
 
+        refuse_tables(validation)
         _say(plan_lines(data, label, resolved))
     else:
         from ml4ray.automl.estimate import estimate

@@ -12,6 +12,7 @@ import pandas as pd
 from ml4ray.data.dataset import Rows
 from ml4ray.data.locations import Location
 from ml4ray.distributed.session import ray_session
+from ml4ray.errors import InputError
 from ml4ray.estimators.execution import Execution
 from ml4ray.estimators.fitting import Fitting
 from ml4ray.estimators.job import MAIN
@@ -113,6 +114,14 @@ def _evaluation_scores(prepared: RecipeJob, journal: Journal) -> list[float | No
     plan = replace(job.plans[0].only(MAIN, search.best_params_, None), folds=len(splits), limits=())
     journal.check()
     return Execution().run([plan], evaluator)[MAIN].trials[0].fold_values
+
+
+def refuse_tables(*tables: Any) -> None:
+    """Refuse a test or a validation table, which only a run of the roster takes."""
+    if any(table is not None for table in tables):
+        raise InputError(
+            "A recipe's test and validation rows come from its TrainTestSplitter step."
+        )
 
 
 def plan_lines(data: Any, label: str | None, config: Mapping[str, Any]) -> list[str]:

@@ -102,6 +102,19 @@ def test_a_repeated_fit_changes_only_the_rule(costed, copy):
     assert run.predict(new).tolist() == run.predict_proba(new).idxmax(axis=1).tolist()
 
 
+def test_corrected_amounts_replace_the_stored_ones(costed, copy):
+    def doubled(table):
+        return table.assign(amount=2 * table["amount"])
+
+    # With every cost doubled, the decisions are the same and cost twice as much.
+    costs = {"costs": {"false_positive": 4, "false_negative": "amount"}}
+    result = decide(copy, costs, data=doubled(payments())).decision["held_out"]
+    assert result["value"] == pytest.approx(2 * costed.decision["held_out"]["value"])
+    again = BY_AMOUNT.replace("2", "4")
+    run = fit_payments(doubled(payments()), copy, again, test=doubled(payments(1)))
+    assert run.decision["test"]["value"] == pytest.approx(2 * costed.decision["test"]["value"])
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -171,6 +171,28 @@ def test_plan_says_why_pruning_is_off():
     assert "one validation set" in plan_lines(TABLE, "y", recipe(strategy="optuna"))[-1]
 
 
+def test_plan_refuses_a_validation_table_as_fit_does(cli, csv):
+    data, config = csv(TABLE), csv(yaml.safe_dump(recipe()), "recipe.yaml")
+    options = "--label", "y", "--config", config, "--validation", data
+    assert "TrainTestSplitter" in cli("plan", data, *options, status=2)
+
+
+def test_a_recipes_intervals_cover_new_rows():
+    def table(seed):
+        a, noise = np.random.default_rng(seed).normal(size=(2, 5000))
+        return pd.DataFrame({"a": a, "y": 3 * a + noise})
+
+    config = recipe(
+        (),
+        metric="r2",
+        base_model={"type": "sklearn.linear_model.Ridge"},
+        search_space={"alpha": [0.1, 1]},
+    )
+    run, new = fit_pipeline(table(0), "y", config), table(1)
+    bounds = run.predict_interval(new, 0.8)
+    assert new["y"].between(bounds["lower"], bounds["upper"]).mean() == pytest.approx(0.8, abs=0.03)
+
+
 def execute(document):
     notebook = nbformat.reads(document, as_version=4)
     nbformat.validate(notebook)
