@@ -23,7 +23,10 @@ def main() -> None:
         cluster = Cluster(shutdown_at_exit=False)
         try:
             cluster.add_node(
-                num_cpus=0, include_dashboard=True, dashboard_port=options.dashboard_port
+                num_cpus=0,
+                include_dashboard=True,
+                dashboard_port=options.dashboard_port,
+                dashboard_agent_listen_port=0,  # any free one, as another Ray may hold the default
             )
             for _ in range(options.workers):
                 cluster.add_node(num_cpus=options.cpus, object_store_memory=2**30)

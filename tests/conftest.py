@@ -69,6 +69,8 @@ def cluster():
 
     try:
         head = {"include_dashboard": True, "dashboard_port": free_port()}
+        # Jobs go through the head's agent, whose default port another test process's Ray may hold.
+        head["dashboard_agent_listen_port"] = 0
         head["_system_config"] = {"health_check_period_ms": 1000}  # to notice a lost node sooner
         add_node(num_cpus=0, metrics_export_port=free_port(), **head)
         cluster.worker = add_node(num_cpus=2)
