@@ -13,6 +13,7 @@ from ml4ray.automl.searching import Searched
 from ml4ray.config.specs import own_libraries
 from ml4ray.ensemble import diagnostics
 from ml4ray.host.versions import versions_of
+from ml4ray.inference.saving import save_model
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.report.html import render_report, with_decisions
 from ml4ray.report.search_report import search_report
@@ -57,6 +58,7 @@ def publish(
         composition = diagnostics.composition(predictor) | {"search": search}
         Store(bundle).write_json("ensemble_composition.json", composition)
         PredictorInternals(predictor).drop_training_rows()
+        save_model(predictor, record.schema, target, bundle)
         output = partial(predictor_output, predictor, classes=target.classes)
         write_probe(bundle, rows.X, target.name, output)
         studies = [(problem.spaces[name], outcome) for name, outcome in searched.outcomes.items()]

@@ -193,6 +193,11 @@ class Data(Section):
     encoding: str = key("utf-8", "A text file's encoding, such as cp1252 or utf-16.")
     decimal: Literal[".", ","] | None = key(None, "The decimal mark. null: as the values show.")
     day_first: bool | None = key(None, "Whether 01/02/2024 is in February. null: as values show.")
+    sample_above: int = key(
+        30_000_000,
+        "Cells above which the head holds only a sample, and the workers the rest.",
+        ge=1000,
+    )
 
 
 class Ml4Config(Section):

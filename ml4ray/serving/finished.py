@@ -91,12 +91,20 @@ class FinishedRun(ABC):
         """
         return self._whole(data, interval=coverage, options=options)
 
+    def explain(self, data: Any, options: Data | None = None) -> pd.DataFrame:
+        """Return each input column's contribution to each row, and `base`. See `predict`.
+
+        A row adds up to its prediction.
+        """
+        return self._whole(data, explain=True, options=options)
+
     def stream(
         self,
         data: Any,
         *,
         proba: bool = False,
         interval: float | None = None,
+        explain: bool = False,
         keep: Sequence[str] = (),
         options: Data | None = None,
     ) -> Iterator[pd.DataFrame]:
@@ -106,7 +114,7 @@ class FinishedRun(ABC):
 
         >>> for batch in run.stream("new.parquet", proba=True, keep=["id"]): ...
         """
-        columns, predict = self._form(proba, interval)
+        columns, predict = self._explaining() if explain else self._form(proba, interval)
         schema = self.schema if proba else self._deciding_schema
         keep, names = list(dict.fromkeys(keep)), schema.names
         if clash := set(keep) & set(map(str, columns)):
@@ -120,7 +128,11 @@ class FinishedRun(ABC):
                 if name not in batch.columns:
                     raise unknown("column to keep", name, batch.columns)
             X = schema.apply(batch, options)
-            values = self._in_parts(predict, X) if len(X) else self._nothing(proba, len(columns))
+            values = (
+                self._in_parts(predict, X)
+                if len(X)
+                else self._nothing(proba or explain, len(columns))
+            )
             predicted = pd.DataFrame(values, batch.index, columns)
             predicted = predicted.sort_index(axis=1) if proba else predicted
             yield pd.concat([batch[keep], predicted], axis=1) if keep else predicted
@@ -187,6 +199,11 @@ class FinishedRun(ABC):
         return ["lower", "prediction", "upper"], lambda X: intervals.around(
             X, self._labels(X), interval
         )
+
+    def _explaining(self) -> tuple[list[Any], Output]:
+        from ml4ray.explaining.contributions import explainer_of
+
+        return explainer_of(self._model, self.schema, self.target, self.record)
 
     def _nothing(self, proba: bool, width: int) -> np.ndarray:
         """Return the predictions of no rows, in the type that others would have."""

@@ -97,6 +97,20 @@ class Run(FinishedRun):
     def search(self) -> dict[str, Any]:
         return self.composition["search"]
 
+    @cached_property
+    def out_of_fold(self) -> pd.DataFrame:
+        """The predictions of rows by models that were not trained on them, by the input's row."""
+        from ml4ray.review.kept_predictions import out_of_fold
+
+        return out_of_fold(self.record, self.read, self.target)
+
+    @cached_property
+    def held_out_predictions(self) -> pd.DataFrame:
+        """The predictions that the held-out score comes from, by the input's row."""
+        from ml4ray.review.kept_predictions import held_out
+
+        return held_out(self.record, self.read, self.target)
+
     @property
     def predictor(self) -> TabularPredictor:
         """AutoGluon's own predictor, with the shipped model held in memory."""

@@ -16,7 +16,7 @@ import yaml
 from typer.testing import CliRunner
 
 from ml4ray import InputError, load
-from ml4ray.cli.commands import app
+from ml4ray.cli import app
 
 SCRIPT = Path(__file__).parents[2] / "scripts/archive_release.py"
 script = runpy.run_path(str(SCRIPT))

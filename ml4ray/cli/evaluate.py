@@ -1,0 +1,1 @@
+"""The command that scores a run on new labelled rows."""

@@ -1,0 +1,1 @@
+"""Each input column's contribution to each prediction."""

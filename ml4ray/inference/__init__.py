@@ -1,0 +1,1 @@
+"""The shipped model as arrays and bare boosters, which predict without AutoGluon."""

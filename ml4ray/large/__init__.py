@@ -1,0 +1,1 @@
+"""Tables larger than the head: their sample, their shards and the fits on them."""

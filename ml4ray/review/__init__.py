@@ -1,0 +1,1 @@
+"""Judging a model on labelled rows: scores, segments, drift and comparisons."""
