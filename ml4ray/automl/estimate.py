@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ml4ray.automl.cluster import fit_memory
-from ml4ray.automl.problem import Problem
+from ml4ray.automl.problem import Problem, Sources
+from ml4ray.automl.sampling import local_problem
 from ml4ray.config import Ml4Config
 from ml4ray.data.reading import BYTES_PER_CELL
 from ml4ray.features.generator import TableFeatures
@@ -87,7 +88,7 @@ def estimate(
 ) -> RunEstimate:
     """Check a request as `fit_pipeline` would, and time one small fit of each spec."""
     with quiet():
-        problem = Problem.of(data, label, config or Ml4Config(), validation=validation)
+        problem = local_problem(Sources(data, None, validation), label, config or Ml4Config())
         per_row = _probe(problem)
     folds = problem.folds
     full = {name: seconds * len(folds.bag[-1].train) for name, seconds in per_row.items()}

@@ -1,11 +1,12 @@
 """Before the search: the run's features, and what the user should know."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from ml4ray.automl.problem import Problem
 from ml4ray.data.dataset import Rows
@@ -41,10 +42,12 @@ class Generated:
     features: TableFeatures
     time_choice: TimeChoice
     rows: Rows | None  # in the order of `_arranged`, until they are laid out for the workers
+    # Of a large table: what makes the refit's fitter train on every row, and not on the sample.
+    on_all_rows: Callable[[FoldFitter], FoldFitter] | None = None
 
 
-def generate_features(problem: Problem) -> Generated:
-    """Fit the generator on the tuning rows."""
+def generate_features(problem: Problem, levels: Mapping[str, pd.Index] | None = None) -> Generated:
+    """Fit the generator on the tuning rows, and on a large table's `levels`."""
     # Importing AutoGluon here, in the background, overlaps the start of Ray.
     from ml4ray.automl.backtests import choose_time_features
     from ml4ray.features.generator import TableFeatures
@@ -55,7 +58,7 @@ def generate_features(problem: Problem) -> Generated:
     readable = raw or any(spec.glass_box for spec in problem.specs)
     features = TableFeatures(dataset.schema, readable=readable, linear=linear, raw=raw)
     rows = dataset.rows.take(_arranged(problem)[0])
-    rows = replace(rows, X=features.fit_transform(rows.X))
+    rows = replace(rows, X=features.fit_transform(rows.X, levels=levels))
     choice = TimeChoice()
     if plan.temporal:
         choice = choose_time_features(
@@ -83,7 +86,8 @@ def refitter(problem: Problem, generated: Generated) -> FoldFitter:
     order = np.concatenate([plan.fitted, plan.added_in_refit])
     rows, hidden = _transformed(problem, generated, order), generated.time_choice.hidden_in_refit
     fold = Fold(np.arange(len(order)), order[:0])
-    return _fitter(problem, generated, rows, hidden, [fold], [0], rows.take(fold.val))
+    fitter = _fitter(problem, generated, rows, hidden, [fold], [0], rows.take(fold.val))
+    return generated.on_all_rows(fitter) if generated.on_all_rows else fitter
 
 
 def _arranged(problem: Problem) -> tuple[np.ndarray, list[Fold]]:

@@ -50,6 +50,14 @@ class Sources(NamedTuple):
     validation: Any = None
 
 
+def checked_label(label: str | None, config: Ml4Config) -> str:
+    """Return the label's name, after the checks that need no table."""
+    if label is None:
+        raise InputError("Name the column to predict, with --label.")
+    check_settings(config, roster(config))
+    return str(label).strip()
+
+
 @dataclass(frozen=True)
 class Problem:
     """What a roster run is asked to do, with its table read and split."""
@@ -61,6 +69,10 @@ class Problem:
     metric: Metric
     test: Rows | None
     sources: Sources
+    # Where the dataset is a sample:
+    table_rows: int | None = None
+    stage_ends: tuple[float, float] | None = None  # of the trials and of all fits, in one stage
+    shard_bytes: float = 0  # that a fit of that stage needs, beside its sample
 
     @classmethod
     def of(
@@ -70,14 +82,23 @@ class Problem:
         config: Ml4Config,
         test: Any = None,
         validation: Any = None,
+        *,
+        sampling: bool = False,
     ) -> Problem:
         """Read and check a request. Raises InputError for all that can be refused early."""
-        if label is None:
-            raise InputError("Name the column to predict, with --label.")
-        specs = roster(config)
-        check_settings(config, specs)
-        dataset = load_dataset(data, label, config, validation)
-        folds = FoldPlan.of(dataset, config)
+        label = checked_label(label, config)
+        dataset = load_dataset(data, label, config, validation, sampling=sampling)
+        return cls.on(dataset, config, Sources(data, test, validation))
+
+    @classmethod
+    def on(
+        cls, dataset: Dataset, config: Ml4Config, sources: Sources, table_rows: int | None = None
+    ) -> Problem:
+        """Check a request whose table has been read, or sampled from so many `table_rows`."""
+        specs, test = roster(config), sources.test
+        # With so many rows, a bag would cost five fits and gain little.
+        unbagged = {"engine": config.engine.model_copy(update={"num_bag_folds": 0})}
+        folds = FoldPlan.of(dataset, config.model_copy(update=unbagged) if table_rows else config)
         rows, task = dataset.rows, dataset.target.task
         check_task(config, specs, dataset.target.problem_type)
         metric = resolve_metric(config, task, rows.y, weighted=rows.weights is not None)
@@ -88,8 +109,7 @@ class Problem:
         test_rows = None if test is None else load_test(test, *labelled)
         if test_rows and task == "regression":
             check_labels(metric, test_rows.y, "test labels")
-        sources = Sources(data, test, validation)
-        problem = cls(config, specs, dataset, folds, metric, test_rows, sources)
+        problem = cls(config, specs, dataset, folds, metric, test_rows, sources, table_rows)
         for space in problem.spaces.values():
             check_spec(space.spec, task)
             space.check()
@@ -123,12 +143,14 @@ class Problem:
     @property
     def search_seconds(self) -> float:
         """When the trials end, counted from the start of the command."""
-        return search_deadline(self.config.engine.time_limit)
+        limit = self.config.engine.time_limit
+        return self.stage_ends[0] if self.stage_ends else search_deadline(limit)
 
     @property
     def fit_seconds(self) -> float:
         """When all fits must have ended."""
-        return fit_deadline(self.config.engine.time_limit, self.dataset.rows.X.size)
+        last = fit_deadline(self.config.engine.time_limit, self.dataset.rows.X.size)
+        return self.stage_ends[1] if self.stage_ends else last
 
     @cached_property
     def _distribution(self) -> str:

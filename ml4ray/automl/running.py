@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import optuna
 
@@ -13,11 +14,13 @@ from ml4ray.automl.cluster import Cluster
 from ml4ray.automl.deciding import has_rule, replace_rule
 from ml4ray.automl.fingerprint import digests_of, fingerprint_of
 from ml4ray.automl.members import plan_ensemble
-from ml4ray.automl.preparing import announce, generate_features
+from ml4ray.automl.preparing import Generated, announce, generate_features
 from ml4ray.automl.problem import Problem, Sources
-from ml4ray.automl.searching import Given, Search
+from ml4ray.automl.sampling import Spread, opened_problem
+from ml4ray.automl.searching import Given, Search, Searched
 from ml4ray.config import Ml4Config
 from ml4ray.data.locations import Location
+from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.errors import listed
 from ml4ray.host.scratch import Scratch
 from ml4ray.report.search_report import search_warnings
@@ -40,17 +43,23 @@ def run_roster(
 ) -> Run:
     """Do what `fit_pipeline` describes."""
     store = open_for_writing(path, reads=sources, writes=_FILES)
-    problem = Problem.of(sources.data, label, config, sources.test, sources.validation)
-    fingerprint = fingerprint_of(problem)
-    digests = digests_of(problem, fingerprint, [winners, members])
-    with open_journal(store, fingerprint, options) as journal, Scratch() as bundle:
-        if journal.folder.has_published(digests):
-            _finish_again(problem, journal)
-        else:
-            spaces, named = problem.spaces.items(), winners or {}
-            winners = {name: named.get(name) or space.defaults() for name, space in spaces}
-            given = _given(problem, winners, members or {})
-            _run_steps(problem, digests, winners, given, journal, options.address, bundle)
+    with opened_problem(sources, label, config, options) as (problem, spread):
+        fingerprint = fingerprint_of(problem)
+        if spread:
+            fingerprint.fixed["the rows outside the sample"] = spread.census.digest
+        digests = digests_of(problem, fingerprint, [winners, members])
+        with open_journal(store, fingerprint, options) as journal, Scratch() as bundle:
+            if journal.folder.has_published(digests):
+                _finish_again(problem, journal)
+            else:
+                spaces, named = problem.spaces.items(), winners or {}
+                winners = {name: named.get(name) or space.defaults() for name, space in spaces}
+                given = _given(problem, winners, members or {})
+                with journal.stage("prepare"):
+                    announce(problem, journal)
+                on_ray = partial(_on_all_rows, spread) if spread else _on_whole_table
+                trained = on_ray(problem, given, journal, options.address)
+                _finish(problem, trained, digests, winners, journal, bundle)
     return Run(store)
 
 
@@ -77,18 +86,19 @@ def _warm_up() -> None:
     storage.engine.dispose()
 
 
-def _run_steps(
-    problem: Problem,
-    digests: Mapping[str, str],
-    winners: dict[str, dict[str, Any]],
-    given: Given,
-    journal: Journal,
-    address: str | None,
-    bundle: Path,
-) -> None:
+class _Trained(NamedTuple):
+    """What the steps on Ray hand to those on the head."""
+
+    problem: Problem  # as the final fit is to take it
+    searched: Searched
+    generated: Generated
+    plan: EnsemblePlan
+
+
+def _on_whole_table(
+    problem: Problem, given: Given, journal: Journal, address: str | None
+) -> _Trained:
     with ThreadPoolExecutor(1) as background, Cluster(problem, journal, address) as cluster:
-        with journal.stage("prepare"):
-            announce(problem, journal)
         generating = background.submit(generate_features, problem)
         if problem.searched:
             background.submit(_warm_up)
@@ -96,6 +106,32 @@ def _run_steps(
         generated = generating.result()
         generated.rows = None
         plan = plan_ensemble(problem, searched.outcomes, given, generated, journal, cluster)
+    return _Trained(problem, searched, generated, plan)
+
+
+def _on_all_rows(
+    spread: Spread, problem: Problem, given: Given, journal: Journal, address: str | None
+) -> _Trained:
+    from ml4ray.automl.all_rows import AllRows, TableCluster
+
+    with ThreadPoolExecutor(1) as background, TableCluster(problem, journal, address) as cluster:
+        generating = background.submit(generate_features, problem, spread.census.levels)
+        all_rows = AllRows(problem, spread, generating.result(), journal, cluster)
+        background.submit(_warm_up)
+        searched = Search(all_rows.search_stage(), given, generating, journal, cluster).run()
+        final, plan = all_rows.plan(searched.outcomes, given)
+    return _Trained(final, searched, generating.result(), plan)
+
+
+def _finish(
+    problem: Problem,
+    trained: _Trained,
+    digests: Mapping[str, str],
+    winners: dict[str, dict[str, Any]],
+    journal: Journal,
+    bundle: Path,
+) -> None:
+    final, searched, generated, plan = trained
     used = set(generated.features.features_in)
     if unused := [name for name in problem.dataset.schema.names if name not in used]:
         dropped = listed(unused, 50)
@@ -115,5 +151,5 @@ def _run_steps(
     from ml4ray.automl.publishing import publish
 
     with steady_fits(journal):
-        fitted = fit_members(problem, generated, plan, journal, bundle / "predictor")
+        fitted = fit_members(final, generated, plan, journal, bundle / "predictor")
     publish(problem, searched, winners, fitted, digests, journal, bundle)

@@ -198,6 +198,9 @@ class Data(Section):
         "Cells above which the head holds only a sample, and the workers the rest.",
         ge=1000,
     )
+    fit_gb: float = key(
+        8, "Gigabytes of such a table that one fit holds on a node. More take several nodes.", gt=0
+    )
 
 
 class Ml4Config(Section):

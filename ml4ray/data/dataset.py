@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -79,22 +79,26 @@ class Dataset:
     split_columns: SplitColumns
     notes: list[str]  # what was inferred, retyped or dropped
     warnings: list[str]
+    index: pd.Index  # of the training table's rows in the input: its own index, or their places
+    validation_index: pd.Index | None = None  # likewise, of a validation table's rows
 
 
-def load_dataset(source: Any, label: str, config: Ml4Config, validation: Any = None) -> Dataset:
+def load_dataset(
+    source: Any, label: str, config: Ml4Config, validation: Any = None, *, sampling: bool = False
+) -> Dataset:
     """Read, check and type a training table, and any validation table as the former is typed."""
     if validation is not None:
         check_beside_validation(config.split)
     label = str(label).strip()
-    roles, named = _named_columns(label, config)
-    opened = open_labelled(source, config.data, label, needed=named)
+    roles, named = named_columns(label, config)
+    opened = open_labelled(source, config.data, label, needed=named, sampling=sampling)
     table, reader = opened.table, opened.reader
     notes: list[str] = []
     warnings: list[str] = []
 
     labels = training_labels(table[label], label, reader, config)
     if (unlabelled := labels.isna().to_numpy()).any():
-        warnings.append(_describe_unlabelled(table[label][unlabelled], reader))
+        warnings.append(describe_unlabelled(unlabelled.sum(), table[label][unlabelled], reader))
         table, labels = table[~unlabelled], labels.dropna()
     if len(labels) < MIN_ROWS:
         raise InputError(f"{len(labels)} rows have a label in {label!r}; at least {MIN_ROWS} must.")
@@ -125,14 +129,15 @@ def load_dataset(source: Any, label: str, config: Ml4Config, validation: Any = N
     keys, name = TypedKeys.read(table, config.split, reader), config.split.fold_column
     folds = read_folds(table[name], name) if name else None
     amounts = read_amounts(table, config.decision.columns, reader)
-    rows = Rows(X, y, _weights(table, config.engine.sample_weight, reader), amounts)
+    rows = Rows(X, y, read_weights(table, config.engine.sample_weight, reader), amounts)
     if validation is None:
-        return Dataset(rows, target, schema, keys.numbered(folds), notes, warnings)
+        return Dataset(rows, target, schema, keys.numbered(folds), notes, warnings, table.index)
 
-    added, their_keys = _load_validation(validation, target, schema, config, keys, warnings)
+    added, their_keys, index = _load_validation(validation, target, schema, config, keys, warnings)
     check_size(len(rows) + len(added), len(schema.columns))
     columns = keys.followed_by(their_keys).numbered(validation_fold(len(rows), len(added)))
-    return Dataset(rows.followed_by(added), target, schema, columns, notes, warnings)
+    rows = rows.followed_by(added)
+    return Dataset(rows, target, schema, columns, notes, warnings, table.index, index)
 
 
 def load_test(
@@ -144,10 +149,23 @@ def load_test(
     amounts: Sequence[str] = (),
 ) -> Rows:
     """Read labelled rows that only score the shipped model. Their weights are optional."""
+    return open_test(source, target, schema, options, weight_column, amounts)[0]
+
+
+def open_test(
+    source: Any,
+    target: Target,
+    schema: Schema,
+    options: Data,
+    weight_column: str | None,
+    amounts: Sequence[str] = (),
+) -> tuple[Rows, Labelled]:
+    """As `load_test`, and also return the same rows as they came, with all of their columns."""
     opened = _open_beside(
         source, target, schema, options, {"decision.costs": amounts}, weight_column
     )
-    return _typed_alike(opened, target, schema, weight_column, amounts, "The test table")[0]
+    rows, table = _typed_alike(opened, target, schema, weight_column, amounts, "The test table")
+    return rows, replace(opened, table=table)
 
 
 def _load_validation(
@@ -157,10 +175,10 @@ def _load_validation(
     config: Ml4Config,
     keys: TypedKeys,
     warnings: list[str],
-) -> tuple[Rows, TypedKeys]:
+) -> tuple[Rows, TypedKeys, pd.Index]:
     """Read a validation table. A refit learns from it, so it needs what the training table has."""
     weights, amounts = config.engine.sample_weight, config.decision.columns
-    needed = _named_columns(target.name, config)[1]
+    needed = named_columns(target.name, config)[1]
     del needed["data.exclude"], needed["data.categorical"]
     try:
         opened = _open_beside(source, target, schema, config.data, needed)
@@ -172,7 +190,7 @@ def _load_validation(
     if unlabelled := len(opened.table) - len(table):
         remarks.append(f"{unlabelled:,} rows have no label, or an infinite one, and are left out.")
     warnings.extend(f"In the validation table: {remark}" for remark in remarks)
-    return rows, own_keys
+    return rows, own_keys, table.index
 
 
 def _open_beside(
@@ -206,12 +224,12 @@ def _typed_alike(
         raise InputError(f"{subject} has no labelled rows.")
     if target.classes and (y < 0).any():
         raise InputError(f"{subject} has new classes: {listed(labels[y < 0].unique())}.")
-    weights = _weights(table, weight_column, reader) if weight_column in table.columns else None
+    weights = read_weights(table, weight_column, reader) if weight_column in table.columns else None
     X = schema.apply(table, reader.options)
     return Rows(X, y, weights, read_amounts(table, amounts, reader)), table
 
 
-def _named_columns(
+def named_columns(
     label: str, config: Ml4Config
 ) -> tuple[set[str], dict[str, Sequence[str | None]]]:
     """Return the columns that are not features, and the columns that each setting names."""
@@ -234,8 +252,8 @@ def _named_columns(
     return {label, *(name for names in named.values() for name in names if name)}, named | features
 
 
-def _describe_unlabelled(cells: pd.Series, reader: Reader) -> str:
-    message = f"{len(cells):,} rows have no label, or an infinite one, and are left out."
+def describe_unlabelled(rows: int, cells: pd.Series, reader: Reader) -> str:
+    message = f"{rows:,} rows have no label, or an infinite one, and are left out."
     words = Distinct.of(cells).trimmed().without(reader.declared_missing)
     if not is_text(cells) or not len(words):
         return message
@@ -295,11 +313,14 @@ def _check_monotone(config: Ml4Config, schema: Schema) -> None:
             raise InputError(f"roster.monotone_constraints names {name!r}, no numeric feature.")
 
 
-def _weights(table: pd.DataFrame, name: str | None, reader: Reader) -> np.ndarray | None:
+def read_weights(
+    table: pd.DataFrame, name: str | None, reader: Reader, *, whole: bool = True
+) -> np.ndarray | None:
+    """Read a column of weights. Those of a table's part, which is not `whole`, may all be 0."""
     if name is None or name == BALANCE_WEIGHT:
         return None
     values = reader.numbers(name, table[name])[1]
     weights = complete(values, name, "engine.sample_weight").to_numpy()
-    if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
+    if not np.isfinite(weights).all() or (weights < 0).any() or (whole and not weights.any()):
         raise InputError(f"The weights in {name!r} must be finite, not negative, and not all 0.")
     return weights

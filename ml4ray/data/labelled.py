@@ -35,24 +35,16 @@ def open_labelled(
     needed: Mapping[str, Sequence[str | None]] | None = None,
     optional: Sequence[str] = (),
     decimal: str | None = None,
+    sampling: bool = False,
 ) -> Labelled:
     """Read a table that must have the label, and the `needed` columns of each setting.
 
     `optional` columns are read even if excluded. `decimal` is the mark if the table shows none.
+    `sampling` is as in `read_whole`.
     """
     needed = {"label": [label], **(needed or {})}
-    kept = [
-        name
-        for key, names in needed.items()
-        for name in names
-        if name and key not in ("data.exclude", "data.categorical")
-    ]
-    whole = read_whole(source, options, [*kept, *optional])
-    present = set(whole.names)
-    for key, names in needed.items():
-        for name in names:
-            if name and name not in present:
-                raise unknown(f"{key} column", name, whole.names)
+    whole = read_whole(source, options, [*expected_names(needed), *optional], sampling=sampling)
+    check_present(needed, whole.names)
     table = _without_empty_end(whole.frame, label)
     reader = Reader.of(options, (column for _, column in table.items()), decimal)
     reader, notes = replace(reader, untyped=whole.untyped), []
@@ -64,6 +56,20 @@ def open_labelled(
         if not is_blank(table[label].iloc[row]):
             break
     return Labelled(table, reader, notes)
+
+
+def expected_names(needed: Mapping[str, Sequence[str | None]]) -> list[str]:
+    """Return those of the settings' columns that must be read."""
+    optional = ("data.exclude", "data.categorical")
+    return [name for key, names in needed.items() for name in names if name and key not in optional]
+
+
+def check_present(needed: Mapping[str, Sequence[str | None]], columns: list[str]) -> None:
+    present = set(columns)
+    for key, names in needed.items():
+        for name in names:
+            if name and name not in present:
+                raise unknown(f"{key} column", name, columns)
 
 
 def _without_empty_end(table: pd.DataFrame, label: str) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -30,6 +30,7 @@ _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".arff"), "CSV"),
     **dict.fromkeys(JSON_SUFFIXES, "JSON"),
 }
+STORED = ("Parquet", "Feather")  # the formats that state their columns and their length
 _NO_PART = re.compile(r"(?i)(?:^|/)(?:[_.]|readme[^/]*$)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -42,6 +43,7 @@ class Part:
     read: Callable[[list[int], int], Iterable[pa.Table]]
     rows: int | None = None  # where that is known before reading
     keys: dict[str, str | None] = field(default_factory=dict)  # from folders called name=value
+    group_rows: Sequence[int] = ()  # of a Parquet file's row groups
 
     @classmethod
     def of(cls, table: pa.Table) -> Part:
@@ -56,29 +58,32 @@ def open_path(
     text = partial(read_text, filesystem, options=options, expected=expected, cells=cells)
     with ExitStack() as stack:
         if filesystem.get_file_info(path).type != fs.FileType.Directory:
-            form = _FORMATS.get(suffix_of(path))
-            if form in ("Parquet", "Feather"):
-                yield _stored(filesystem, path, form)
+            if (form := format_of(path)) in STORED:
+                yield stored_part(filesystem, path, form)
             else:
                 batches = stack.enter_context(text(path))
                 tables = (pa.Table.from_batches([batch]) for batch in batches)
                 yield Part(batches.schema, lambda columns, _: (t.select(columns) for t in tables))
             return
-        form, files = _listed(filesystem, path)
-        if form in ("Parquet", "Feather"):
+        form, files = listed_parts(filesystem, path)
+        if form in STORED:
             with ThreadPoolExecutor(THREADS) as pool:
-                parts = list(pool.map(partial(_stored, filesystem, form=form), files))
+                parts = list(pool.map(partial(stored_part, filesystem, form=form), files))
         else:
             # Every part's columns must be known before the first row is handed on.
             folder, parts = stack.enter_context(Scratch()), []
             for number, file in enumerate(files):
                 with text(file) as batches:
                     parts.append(_spilled(batches, folder / str(number)))
-        keys = (_partition_keys(file.removeprefix(path)) for file in files)
+        keys = (partition_keys(file.removeprefix(path)) for file in files)
         yield _joined([replace(part, keys=own) for part, own in zip(parts, keys, strict=True)])
 
 
-def _listed(filesystem: fs.FileSystem, path: str) -> tuple[str, list[str]]:
+def format_of(path: str) -> str:
+    return _FORMATS.get(suffix_of(path), "CSV")
+
+
+def listed_parts(filesystem: fs.FileSystem, path: str) -> tuple[str, list[str]]:
     """Return the format of a folder's parts, and their paths in order."""
     found = filesystem.get_file_info(fs.FileSelector(path, recursive=True))
     files = sorted(
@@ -98,7 +103,10 @@ def _listed(filesystem: fs.FileSystem, path: str) -> tuple[str, list[str]]:
     return next(iter(examples)), files
 
 
-def _stored(filesystem: fs.FileSystem, path: str, form: str) -> Part:
+def stored_part(
+    filesystem: fs.FileSystem, path: str, form: str, groups: range | None = None
+) -> Part:
+    """Open a Feather file, or a Parquet file or some of its row `groups`."""
     if form == "Feather":
         dataset = ds.dataset(path, filesystem=filesystem, format="ipc")
 
@@ -112,17 +120,19 @@ def _stored(filesystem: fs.FileSystem, path: str, form: str) -> Part:
 
     with pq.ParquetFile(path, filesystem=filesystem) as file:
         schema, metadata = file.schema_arrow, file.metadata
+    groups = range(metadata.num_row_groups) if groups is None else groups
 
     def read(columns: list[int], rows: int) -> Iterator[pa.Table]:
         names = [schema.field(position).name for position in columns]
         with pq.ParquetFile(
             path, filesystem=filesystem, metadata=metadata, pre_buffer=True
         ) as file:
-            for group in range(metadata.num_row_groups):  # one at a time, to bound the memory
+            for group in groups:  # one at a time, to bound the memory
                 for batch in file.iter_batches(rows, row_groups=[group], columns=names):
                     yield pa.Table.from_batches([batch.select(names)])
 
-    return Part(schema, read, metadata.num_rows)
+    sizes = [metadata.row_group(group).num_rows for group in groups]
+    return Part(schema, read, sum(sizes), group_rows=sizes)
 
 
 def _spilled(batches: pa.RecordBatchReader, file: Path) -> Part:
@@ -138,64 +148,72 @@ def _spilled(batches: pa.RecordBatchReader, file: Path) -> Part:
     return Part(batches.schema, read)
 
 
-def _partition_keys(path: str) -> dict[str, str | None]:
+def partition_keys(path: str) -> dict[str, str | None]:
     pairs = (folder.partition("=") for folder in PurePosixPath(path).parent.parts if "=" in folder)
     return {unquote(k): None if value == _HIVE_NULL else unquote(value) for k, _, value in pairs}
 
 
+@dataclass(frozen=True)
+class JoinedSchema:
+    """The columns of several parts, matched by name in any case. One that a part lacks is empty."""
+
+    schema: pa.Schema
+    twins: frozenset[str]  # folded names that one part has twice, which must match exactly
+
+    @classmethod
+    def of(cls, parts: Sequence[Part]) -> JoinedSchema:
+        schemas = [parts[0].schema]
+        schemas += [part.schema for part in parts if not part.schema.equals(schemas[0])]
+        twins = frozenset(
+            name
+            for schema in schemas
+            for name, count in Counter(map(folded_name, schema.names)).items()
+            if count > 1
+        )
+        identity = cls(schemas[0], twins).identity
+        versions: dict[str, list[pa.Field]] = {}
+        for schema in schemas:
+            check_names(schema.names)
+            for column in schema:
+                versions.setdefault(identity(column.name), []).append(column)
+        fields = {name: _common(columns) for name, columns in versions.items()}
+        for key in dict.fromkeys(key for part in parts for key in part.keys):
+            values = {part.keys.get(key) or "0" for part in parts}
+            whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", value) for value in values)
+            column = pa.field(key, pa.int64()) if whole else pa.field(key, pa.string())
+            fields.setdefault(identity(key), column)
+        metadata = schemas[0].metadata if len(schemas) == 1 else None
+        return cls(pa.schema(fields.values(), metadata), twins)
+
+    def identity(self, name: str) -> str:
+        return name if folded_name(name) in self.twins else folded_name(name)
+
+    def conformed(self, part: Part, columns: Iterable[int], rows: int) -> Iterator[pa.Table]:
+        """Yield a part's rows with the joined columns at these positions, and their types."""
+        schema = pa.schema(self.schema.field(position) for position in columns)
+        names = list(map(self.identity, schema.names))
+        own = {self.identity(name): position for position, name in enumerate(part.schema.names)}
+        keys = {self.identity(key): value for key, value in part.keys.items()}
+        present = [name for name in names if name in own]
+        for table in part.read([own[name] for name in present] or [0], rows):
+            read = dict(zip(present, table.columns, strict=False))
+            arrays = [read[n] if n in read else pa.repeat(keys.get(n), len(table)) for n in names]
+            yield pa.Table.from_arrays(arrays, schema=schema)
+
+
 def _joined(parts: list[Part]) -> Part:
-    """Join parts by their columns' names, in any case. A column that a part lacks is missing."""
-    schemas = [parts[0].schema]
-    schemas += [part.schema for part in parts if not part.schema.equals(schemas[0])]
-    twins = {
-        name
-        for schema in schemas
-        for name, count in Counter(map(folded_name, schema.names)).items()
-        if count > 1
-    }
-
-    def identity(name: str) -> str:
-        return name if folded_name(name) in twins else folded_name(name)
-
-    versions: dict[str, list[pa.Field]] = {}
-    for schema in schemas:
-        check_names(schema.names)
-        for column in schema:
-            versions.setdefault(identity(column.name), []).append(column)
-    fields = {name: _common(columns) for name, columns in versions.items()}
-    for key in dict.fromkeys(key for part in parts for key in part.keys):
-        values = {part.keys.get(key) or "0" for part in parts}
-        whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", value) for value in values)
-        column = pa.field(key, pa.int64()) if whole else pa.field(key, pa.string())
-        fields.setdefault(identity(key), column)
-    schema = pa.schema(fields.values(), schemas[0].metadata if len(schemas) == 1 else None)
-
+    joined = JoinedSchema.of(parts)
     counts = [part.rows for part in parts if part.rows is not None]
     total = sum(counts) if counts else None
 
     def read(columns: list[int], rows: int) -> Iterator[pa.Table]:
-        wanted = pa.schema(schema.field(position) for position in columns)
-        streams = [_conformed(part, wanted, identity, rows) for part in parts]
+        streams = [joined.conformed(part, columns, rows) for part in parts]
         if total is None or rows < total:
             return chain.from_iterable(streams)
         with ThreadPoolExecutor(THREADS) as pool:
             return chain.from_iterable(list(pool.map(list, streams)))
 
-    return Part(schema, read, total)
-
-
-def _conformed(
-    part: Part, schema: pa.Schema, identity: Callable[[str], str], rows: int
-) -> Iterator[pa.Table]:
-    """Yield a part's rows with the columns and types of `schema`."""
-    names = list(map(identity, schema.names))
-    own = {identity(name): position for position, name in enumerate(part.schema.names)}
-    keys = {identity(key): value for key, value in part.keys.items()}
-    present = [name for name in names if name in own]
-    for table in part.read([own[name] for name in present] or [0], rows):
-        read = dict(zip(present, table.columns, strict=False))
-        arrays = [read[n] if n in read else pa.repeat(keys.get(n), len(table)) for n in names]
-        yield pa.Table.from_arrays(arrays, schema=schema)
+    return Part(joined.schema, read, total)
 
 
 def _common(versions: list[pa.Field]) -> pa.Field:

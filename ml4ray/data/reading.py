@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from ml4ray.config.schema import Data
 from ml4ray.data.cells import from_arrow
-from ml4ray.data.locations import is_location, locate, suffix_of
+from ml4ray.data.locations import Location, is_location, locate, suffix_of
 from ml4ray.data.parts import Part, check_names, open_path
 from ml4ray.data.spellings import folded_name
 from ml4ray.data.textfiles import UNTYPED
@@ -23,6 +23,9 @@ MAX_COLUMNS = 20_000
 BATCH_CELLS = 4_000_000
 # The typed table, the generated features, the object store's copy and a bag's folds.
 BYTES_PER_CELL = 32
+SAMPLE_RATIO = 4  # a table is sampled only if it has this many times the sample's rows
+WIDE_CELLS = 600  # of data.sample_above for each row of the sample, however wide a table is
+MOST_SAMPLE_ROWS = 500_000
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -35,25 +38,51 @@ class Table:
     untyped: frozenset[str] = frozenset()  # columns whose text a text file left unquoted
 
 
-def read_whole(source: Any, options: Data, expected: Collection[str]) -> Table:
+class LargeTable(Exception):
+    """A file has more rows than the head is to hold."""
+
+
+def read_whole(
+    source: Any, options: Data, expected: Collection[str], *, sampling: bool = False
+) -> Table:
     """Read a whole table. `expected` names match in any case, and locate a text file's header.
 
-    The columns in `options.exclude` are left out, unless they are expected.
+    The columns in `options.exclude` are left out, unless they are expected. A caller that is
+    `sampling` large files gets LargeTable for one.
     """
+    if isinstance(source, Table):
+        return source
+
+    def check(rows: int, columns: int) -> None:
+        if sampling and is_location(source) and sample_rows(rows, columns, options) < rows:
+            check_size(0, columns)
+            raise LargeTable
+        check_size(rows, columns)
+
     with _opened(source, options, expected) as opened:
         if isinstance(opened, pd.DataFrame):
-            names, used = _columns(opened.columns, options, expected)
-            check_size(len(opened), len(used))
+            names, used = columns_to_read(opened.columns, options, expected)
+            check(len(opened), len(used))
             return Table(_selected(opened, used), names)
-        names, used = _columns(opened.schema.names, options, expected)
-        check_size(opened.rows or 0, len(used))
+        names, used = columns_to_read(opened.schema.names, options, expected)
+        check(opened.rows or 0, len(used))
         tables, rows = [], 0
         for table in opened.read(list(used), max(1, opened.rows or 0)):
             tables.append(table)
             rows += len(table)
-            check_size(rows, len(used))
-        untyped = (name for i, name in used.items() if opened.schema.field(i).metadata == UNTYPED)
-        return Table(_frame(tables, opened.schema, used), names, frozenset(untyped))
+            check(rows, len(used))
+        return Table(frame_of(tables, opened.schema, used), names, untyped_of(opened.schema, used))
+
+
+def sample_rows(rows: int, columns: int, options: Data) -> int:
+    """Return how many of a file's rows the head holds: all of them, or a sample."""
+    cells = options.sample_above
+    sample = min(max(cells // (SAMPLE_RATIO * columns), cells // WIDE_CELLS), MOST_SAMPLE_ROWS)
+    return sample if rows * columns > cells and rows > SAMPLE_RATIO * sample else rows
+
+
+def untyped_of(schema: pa.Schema, used: Mapping[int, str]) -> frozenset[str]:
+    return frozenset(name for i, name in used.items() if schema.field(i).metadata == UNTYPED)
 
 
 def read_batches(
@@ -71,14 +100,14 @@ def read_batches(
     """
     with _opened(source, options, expected) as opened:
         if isinstance(opened, pd.DataFrame):
-            frame = _selected(opened, _columns(opened.columns, options, expected, exact)[1])
+            frame = _selected(opened, columns_to_read(opened.columns, options, expected, exact)[1])
             step = rows or len(frame) or 1
             yield from (frame.iloc[at : at + step] for at in range(0, len(frame) or 1, step))
             return
-        used = _columns(opened.schema.names, options, expected, exact)[1]
+        used = columns_to_read(opened.schema.names, options, expected, exact)[1]
         step = max(1, min(rows or BATCH_CELLS, BATCH_CELLS // max(1, len(used))))
-        for tables in _regrouped(opened.read(list(used), step), step):
-            yield _frame(tables, opened.schema, used, exact)
+        for tables in regrouped(opened.read(list(used), step), step):
+            yield frame_of(tables, opened.schema, used, exact)
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -102,20 +131,26 @@ def _opened(source: Any, options: Data, expected: Collection[str]) -> Iterator[p
     elif hasattr(source, "__arrow_c_stream__"):
         yield Part.of(pa.table(source))
     elif is_location(source):
-        filesystem, path = locate(source)
-        try:
-            if filesystem.get_file_info(path).type == fs.FileType.NotFound:
-                raise InputError(f"{source} does not exist.")
-            if (suffix := suffix_of(path)) in (".xlsx", ".xls", ".zip"):
-                raise InputError(f"{source} is a {suffix} file. Save its table as CSV or Parquet.")
-            with open_path(filesystem, path, options, expected, BATCH_CELLS) as part:
-                yield part
-        except (pa.ArrowException, OSError) as error:
-            if isinstance(error, OSError) and error.errno in FULL_DISK:
-                raise  # of the temporary folder, where text is decoded
-            raise InputError(f"Cannot read {source}: {str(error).splitlines()[0]}") from None
+        with reading(source) as at, open_path(*at, options, expected, BATCH_CELLS) as part:
+            yield part
     else:
         yield _from_dicts(source, expected)
+
+
+@contextmanager
+def reading(source: Location) -> Iterator[tuple[fs.FileSystem, str]]:
+    """Find a table's file or folder. A failure to read it in the block is an InputError."""
+    filesystem, path = locate(source)
+    try:
+        if filesystem.get_file_info(path).type == fs.FileType.NotFound:
+            raise InputError(f"{source} does not exist.")
+        if (suffix := suffix_of(path)) in (".xlsx", ".xls", ".zip"):
+            raise InputError(f"{source} is a {suffix} file. Save its table as CSV or Parquet.")
+        yield filesystem, path
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, OSError) and error.errno in FULL_DISK:
+            raise  # of the temporary folder, where text is decoded
+        raise InputError(f"Cannot read {source}: {str(error).splitlines()[0]}") from None
 
 
 def _from_dicts(source: Any, expected: Collection[str]) -> pd.DataFrame:
@@ -146,7 +181,7 @@ def _tidy(given: Iterable[object], expected: Collection[str]) -> list[str]:
     return [name if name in wanted else respelt.get(folded_name(name), name) for name in names]
 
 
-def _columns(
+def columns_to_read(
     given: Iterable[object], options: Data, expected: Collection[str], exact: Collection[str] = ()
 ) -> tuple[list[str], dict[int, str]]:
     """Return all columns' tidy names, and by position those of the columns to read."""
@@ -166,7 +201,7 @@ def _selected(frame: pd.DataFrame, used: Mapping[int, str]) -> pd.DataFrame:
     return frame.set_axis(list(used.values()), axis=1, copy=False)
 
 
-def _regrouped(tables: Iterable[pa.Table], rows: int) -> Iterator[list[pa.Table]]:
+def regrouped(tables: Iterable[pa.Table], rows: int) -> Iterator[list[pa.Table]]:
     """Cut and gather tables into groups of at most `rows` rows. The last may be empty."""
     held: list[pa.Table] = []
     count = 0
@@ -181,7 +216,7 @@ def _regrouped(tables: Iterable[pa.Table], rows: int) -> Iterator[list[pa.Table]
     yield held
 
 
-def _frame(
+def frame_of(
     tables: list[pa.Table], schema: pa.Schema, used: Mapping[int, str], exact: Collection[str] = ()
 ) -> pd.DataFrame:
     table = pa.concat_tables(tables) if tables else schema.empty_table().select(list(used))

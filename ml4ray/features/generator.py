@@ -1,7 +1,7 @@
 """The feature generator that the trials and the predictor share."""
 
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -19,6 +19,7 @@ from autogluon.features import (
 )
 
 from ml4ray.data.columns import Schema
+from ml4ray.data.labelled import stacked
 from ml4ray.features.units import FeatureUnit, rounded
 
 CALENDAR_PARTS = ("year", "month", "day", "dayofweek")
@@ -42,8 +43,13 @@ class TableFeatures(AbstractFeatureGenerator):
         self._words: WordFeatures | None = WordFeatures(readable=readable)
         self._hidden: Collection[str] = ()
 
-    def fit_transform(self, X: pd.DataFrame, *args: Any, **kwargs: Any) -> pd.DataFrame:
-        """Learn the features from typed rows. Those that repeat another are left out."""
+    def fit_transform(
+        self, X: pd.DataFrame, *args: Any, levels: Mapping[str, pd.Index] | None = None, **_: Any
+    ) -> pd.DataFrame:
+        """Learn the features from typed rows. Those that repeat another are left out.
+
+        `levels` are those of each category in a larger table, of which `X` is a sample.
+        """
         used, seen, numbers = set(), set(), []
         for source, name, values in _numbers(X):
             unit = replace(FeatureUnit.of(values), single_precision=not self._linear)
@@ -61,7 +67,7 @@ class TableFeatures(AbstractFeatureGenerator):
 
         words, special = X.select_dtypes(["category", "object"]), {}
         if self._words and words.shape[1]:
-            words = self._words.fit_transform(words)
+            words = self._words.fit_transform(_with_levels(words, levels or {})).iloc[: len(X)]
             used.update(self._words.features_in)
             special = self._words.feature_metadata.type_group_map_special
         if not (self._words and self._words.features_in):
@@ -154,6 +160,19 @@ def blanked(generated: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
         else:
             result[name] = zeros.astype(dtype)
     return result
+
+
+def _with_levels(words: pd.DataFrame, levels: Mapping[str, pd.Index]) -> pd.DataFrame:
+    """Append rows that hold each level twice, as AutoGluon forgets one that it sees once."""
+    if not (count := 2 * max(map(len, levels.values()), default=0)):
+        return words
+    columns = {}
+    for name, column in words.items():
+        added = pd.Series([None] * count, dtype=column.dtype)
+        if len(own := levels.get(name, ())):
+            added = pd.Series(pd.Categorical.from_codes(np.arange(count) % len(own), own))
+        columns[name] = stacked(column, added)
+    return pd.DataFrame(columns)
 
 
 def _typed(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:

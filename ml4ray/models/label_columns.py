@@ -138,11 +138,18 @@ def fit_label_columns(
 
 
 def _centred(y: np.ndarray, weights: np.ndarray, classes: int | None) -> np.ndarray:
-    """Return the label as one column, or as one per class, around a mean of zero."""
-    columns = y[:, None].astype(float)
-    if classes and classes > 2:
-        columns = columns == np.argsort(-np.bincount(y), kind="stable")[:MAX_CLASSES]
+    columns = as_columns(y, commonest(y, classes))
     return columns - np.average(columns, axis=0, weights=weights)
+
+
+def commonest(y: np.ndarray, classes: int | None) -> np.ndarray | None:
+    """Return the classes that each get a column of means, or None if the label is one column."""
+    many = classes and classes > 2
+    return np.argsort(-np.bincount(y), kind="stable")[:MAX_CLASSES] if many else None
+
+
+def as_columns(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    return (y[:, None] if classes is None else y[:, None] == classes).astype(float)
 
 
 def _strongest(
@@ -154,15 +161,21 @@ def _strongest(
 def _means(
     levels: np.ndarray, size: int, label: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, float]:
+    mass = np.bincount(levels, weights, size)
+    sums = np.column_stack([np.bincount(levels, weights * column, size) for column in label.T])
+    return shrunk_means(mass, sums, (weights[:, None] * label**2).sum(), len(levels))
+
+
+def shrunk_means(
+    mass: np.ndarray, sums: np.ndarray, squares: float, rows: float
+) -> tuple[np.ndarray, float]:
     """Return each level's mean, shrunk towards zero, and the variance that the levels explain.
 
     As in a random-effects model, the shrinkage is the variance within levels over that between.
     """
-    mass = np.bincount(levels, weights, size)
-    sums = np.column_stack([np.bincount(levels, weights * column, size) for column in label.T])
     seen, total = np.count_nonzero(mass), mass.sum()
     between = (sums[mass > 0] ** 2 / mass[mass > 0, None]).sum()
-    within = ((weights[:, None] * label**2).sum() - between) / max(len(levels) - seen, 1)
+    within = (squares - between) / max(rows - seen, 1)
     explained = between - (seen - 1) * within
     variance = max(explained / max(total - (mass**2).sum() / (total or 1), 1), 1e-9)
     return sums / (mass + max(within / variance, 1))[:, None], float(explained)

@@ -14,8 +14,10 @@ from autogluon.tabular.models.lgb.hyperparameters.parameters import (
 )
 
 from ml4ray.models.label_columns import LabelColumns, fit_label_columns
+from ml4ray.models.lightgbm_stream import bin_stream
 from ml4ray.models.losses import LARGEST_STEP, LossFamily
 from ml4ray.models.pairs import Pair, choose_pairs, with_pairs
+from ml4ray.models.streaming import StreamedRows, current_stream
 from ml4ray.scoring.losses import Loss
 
 ADDED_COLUMNS = ("column_pairs", "target_means", "crosses")  # ml4ray's own parameters
@@ -26,6 +28,7 @@ class LightGBM(LossFamily, LGBModel):
     stops_on_time = True
     threaded = True
     shapes_preprocessing = ADDED_COLUMNS
+    binned_bytes = 1.5
     model: Any  # a booster, or one for each quantile
     pairs: Sequence[Pair] = ()
     label_columns = LabelColumns()
@@ -67,7 +70,7 @@ class LightGBM(LossFamily, LGBModel):
         task |= per_booster[len(per_booster) // 2]
         pairs, means, crosses = (params.pop(name, 0) for name in ADDED_COLUMNS)
         rounds = params.pop("num_boost_round", DEFAULT_NUM_BOOST_ROUND)
-        binning = lgb.Dataset(None, params=params).get_params()
+        binning, stream = lgb.Dataset(None, params=params).get_params(), current_stream()
 
         def bin_rows() -> tuple[lgb.Dataset, lgb.Dataset | None]:
             run = {"verbose": -1, "num_threads": num_cpus, "seed": params["seed"]}
@@ -78,10 +81,14 @@ class LightGBM(LossFamily, LGBModel):
                 self.pairs = self.cached("pairs", choose)
                 frame = with_pairs(frame, self.pairs)
             labelled = frame, y, sample_weight, self.num_classes
-            self.label_columns, frame = fit_label_columns(
-                *labelled, target_means=means, crosses=crosses
-            )
-            train = lgb.Dataset(frame, y, weight=sample_weight, params=options).construct()
+            columns, own = fit_label_columns(*labelled, target_means=means, crosses=crosses)
+            if stream:
+                rows = StreamedRows(stream, self, columns.terms)
+                columns = rows.label_columns
+                train = bin_stream(rows, columns(frame), options)
+            else:
+                train = lgb.Dataset(own, y, weight=sample_weight, params=options).construct()
+            self.label_columns = columns
             if X_val is None or not self.stops_early:
                 return train, None
             frame = self.preprocess(X_val)
@@ -91,6 +98,9 @@ class LightGBM(LossFamily, LGBModel):
         train, val = self.cached(("bins", repr(binning), self.balanced, self.stops_early), bin_rows)
         if directions := self.monotone(self._source_columns()):
             params["monotone_constraints"] = directions
+        if stream and stream.network:
+            params["tree_learner"] = "data"
+            per_booster[0] |= stream.network  # the first connects the process, for all of them
         boosters = [lgb.Booster(params | own, train) for own in per_booster]
         if val is not None:
             for booster in boosters:
@@ -113,6 +123,8 @@ class LightGBM(LossFamily, LGBModel):
             if not (self.trial and self.trial.screen):
                 booster.model_from_string(booster.model_to_string())  # sheds the later rounds
             booster.free_dataset()
+        if stream and stream.network:
+            boosters[0].free_network()
         self.model = boosters if self.problem_type == "quantile" else boosters[0]
         self.params_trained["num_boost_round"] = stopper.rounds
 
@@ -128,7 +140,7 @@ class LightGBM(LossFamily, LGBModel):
         threads = self.prediction_threads(0)
         if self.problem_type != "quantile":
             return super()._predict_proba(X, **{**kwargs, "num_cpus": threads})
-        X = self.preprocess(X)
+        X = self.preprocess(X, **kwargs)
         return np.column_stack([each.predict(X, num_threads=threads) for each in self.model])
 
 

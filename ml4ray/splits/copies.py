@@ -56,7 +56,7 @@ def _equal_rows(columns: list[pd.Series]) -> tuple[np.ndarray, np.ndarray, list[
     sets, compared = np.zeros(len(rows), dtype=np.int64), []
     for column in columns:
         codes, values = pd.factorize(column.iloc[rows], use_na_sentinel=False)
-        if len(values) == len(rows) and _numbers_the_rows(column):
+        if len(values) == len(rows) and numbers_the_rows(column):
             continue
         compared.append(column)
         sets = pd.factorize(sets * len(values) + codes)[0]
@@ -67,7 +67,7 @@ def _equal_rows(columns: list[pd.Series]) -> tuple[np.ndarray, np.ndarray, list[
     return rows, sets, compared
 
 
-def _numbers_the_rows(column: pd.Series) -> bool:
+def numbers_the_rows(column: pd.Series) -> bool:
     """Return whether a column is an identifier or a time stamp, which each copy may get anew."""
     whole = column.dtype.kind == "f" and (column.to_numpy()[:1000] % 1 == 0).all()
     return (whole or column.dtype.kind == "M") and column.is_unique
