@@ -6,6 +6,19 @@ model: ml4ray.models.catboost:CatBoost
 requires: catboost
 tasks: [binary, multiclass, regression, quantile]
 monotone: true
+cuda: true
+gpu:
+  monotone: false
+  quantiles: false
+  lacks: [rsm, colsample_bylevel, monotone_constraints, langevin, diffusion_temperature,
+          posterior_sampling, model_shrink_rate, model_shrink_mode, sampling_frequency]
+  changes:
+    parameters:
+      rsm: null
+      bootstrap_type:
+        choices: [Bernoulli, Bayesian, MVS]
+        focus: [Bernoulli, MVS]
+        only: {MVS: task != 'multiclass'}
 fixed:
   random_seed: {derive: seed}
   leaf_estimation_backtracking:

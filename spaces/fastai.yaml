@@ -6,5 +6,7 @@ requires: fastai
 extra: torch
 weights: false
 cuda: true
+gpu:
+  changes: {model: "ml4ray.models.torch_networks:FastaiNetwork"}
 fixed:
   random_seed: {derive: seed}

@@ -5,5 +5,7 @@ model: autogluon.tabular.models:TabularNeuralNetTorchModel
 requires: torch
 extra: torch
 cuda: true
+gpu:
+  changes: {model: "ml4ray.models.torch_networks:TorchNetwork"}
 fixed:
   seed_value: {derive: seed}

@@ -6,6 +6,7 @@ model: ml4ray.models.xgboost:XGBoost
 requires: xgboost
 tasks: [binary, multiclass, regression, quantile]
 monotone: true
+cuda: true
 fixed:
   seed: {derive: seed}
   ag.monotone: {derive: monotone, when: monotone}

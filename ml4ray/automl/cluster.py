@@ -1,6 +1,5 @@
 """A roster run's use of Ray: one session, in which its studies and then its refits run."""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -8,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
+from ml4ray.automl.placement import goes_to_cluster, gpu_notes, no_gpu_in_cluster
 from ml4ray.automl.problem import Problem
-from ml4ray.config.rules import BALANCE_WEIGHT
 from ml4ray.config.specs import Spec, own_libraries
 from ml4ray.fits.outcomes import StudyOutcome
 from ml4ray.runs.journal import Journal
@@ -52,9 +51,11 @@ class Cluster:
         self._problem, self._journal, self._address = problem, journal, address
         self._session = ExitStack()
         self._actors: Actors = {}
-        self._connected = False
+        self._connected = self._has_run = False
 
     def __enter__(self) -> Self:
+        for note in gpu_notes(self._problem.config):
+            self._journal.note(note)
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -67,12 +68,7 @@ class Cluster:
 
     def takes(self, spec: Spec) -> bool:
         """Whether the fits of a spec that no study asks for go to the cluster."""
-        problem, config = self._problem, self._problem.config
-        # An embedded Ray has only the head's cores, so it is not started for these alone.
-        there = problem.searched or self._address or os.environ.get("RAY_ADDRESS")
-        plain = config.hpo.provider != "autogluon" and config.engine.sample_weight != BALANCE_WEIGHT
-        wanted = config.execution.final_fit == "cluster" and config.execution.device == "cpu"
-        return bool(there and plain and wanted) and not spec.extra
+        return goes_to_cluster(self._problem, spec, self._address)
 
     def run(
         self,
@@ -85,9 +81,12 @@ class Cluster:
 
         Raises NoWorkers if none come.
         """
+        on_gpus = tuple(s.name for s in self._problem.specs if s.on_gpu and s.name in names)
         if not self._connected:
             with _taking_short_turns():
                 self._connect()
+            if on_gpus:
+                self._look_for_gpus()
         from ml4ray.distributed.budget_actor import SearchLimits
         from ml4ray.distributed.running import run_studies
 
@@ -96,10 +95,14 @@ class Cluster:
             deadline=journal.origin + problem.fit_seconds,
             max_cpus=execution.max_cpus,
             fit_timeout=problem.config.hpo.fit_timeout,
-            fit_memory=fit_memory(problem.dataset.rows.X.size),
+            fit_memory=fit_memory(problem.dataset.rows.X.size) + problem.shard_bytes,
             worker_wait=min(execution.worker_wait, HEAD_WAIT_SECONDS),
             trials_end=time.time(),
+            gpu_studies=on_gpus,
         )
+        if on_gpus and not self._has_run:  # a node with a GPU may take minutes to boot
+            limits = replace(limits, worker_wait=execution.worker_wait)
+        self._has_run = True
         if trials_end is not None:
             limits = replace(limits, worker_wait=execution.worker_wait, trials_end=trials_end)
         imports = ACTOR_IMPORTS if problem.searched else []
@@ -107,6 +110,15 @@ class Cluster:
         options["libraries"] = own_libraries(problem.specs)
         sign = problem.metric.sign
         return run_studies(names, prepare, limits, journal, *monitors, sign=sign, **options)
+
+    def _look_for_gpus(self) -> None:
+        from ml4ray.distributed.session import cluster_capacity
+
+        capacity = cluster_capacity()
+        if not (capacity.gpus or capacity.may_grow):
+            raise no_gpu_in_cluster()
+        if not capacity.gpus:
+            self._journal.note("The cluster has no GPU yet, so its autoscaler is asked for some.")
 
     def _connect(self) -> None:
         from ml4ray.distributed.session import ray_session

@@ -23,7 +23,7 @@ _RESOURCE_KEYS = ("max_cpus", "dashboard", "worker_wait", "final_fit")
 # These describe a spec, or say which requests it refuses. No trial reads them.
 _DESCRIPTIVE_FIELDS = {
     *("name", "title", "summary", "requires", "extra"),
-    *("tasks", "monotone", "weights", "cuda", "reads_coefficients"),
+    *("tasks", "monotone", "weights", "cuda", "gpu", "reads_coefficients"),
 }
 _OWN_MODEL_FIELDS = {"estimator", "frame", "raw_label"}  # covered along with the user's code
 _SHARED_MODULES = ("autogluon.tabular", "sklearn", "optuna")
@@ -64,7 +64,9 @@ def fingerprint_of(problem: Problem) -> Fingerprint:
     unit = problem.objective.unit  # rounded, as its last digits may differ between machines
     fixed["the label's unit (engine.standardise_label)"] = f"{unit.origin:.6g}, {unit.scale:.6g}"
     fixed["the trials' cut (engine.tune_threshold)"] = problem.metric.tunes_cut
+    device = config.execution.device
     settings = [
+        _Setting("execution.device", device, at_default=device == "cpu"),
         *_fields("hpo.", config.hpo, _FREE_HPO_KEYS),
         *_fields("split.", config.split, _FREE_SPLIT_KEYS),
         *(setting for spec in problem.searched for setting in _space(spec)),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 from ml4ray.config.schema import Decision, Ml4Config, ProblemType
-from ml4ray.config.specs import Spec
+from ml4ray.config.specs import Spec, cpu_reasons
 from ml4ray.config.split_rules import check_split
 from ml4ray.errors import InputError, listed
 
@@ -61,20 +61,12 @@ def _check_monotone(config: Ml4Config, specs: Sequence[Spec]) -> None:
 
 
 def _check_cuda(config: Ml4Config, specs: Sequence[Spec]) -> None:
-    if config.hpo.provider == "ml4_optuna" and any(s.name.startswith("CAT:") for s in specs):
+    if not any(spec.on_gpu for spec in specs):
+        reasons = "; ".join(f"{name}, as {why}" for name, why in cpu_reasons(config).items())
         raise InputError(
-            "execution.device=cuda cannot be used with a tuned CAT: its winner is searched on "
-            "CPUs, with parameters that CatBoost ignores on a GPU. Use execution.device=cpu."
+            f"execution.device=cuda, but this roster runs on CPUs only: {reasons}. "
+            "Use execution.device=cpu, or add a spec that uses a GPU, such as XGB."
         )
-    if unable := [spec.name for spec in specs if not spec.cuda]:
-        raise InputError(
-            f"ml4ray fits {listed(unable)} on CPUs only. Use execution.device=cpu, "
-            "or a roster of NN_TORCH and FASTAI."
-        )
-    import torch
-
-    if not torch.cuda.is_available():
-        raise InputError("execution.device=cuda, but PyTorch finds no GPU on this machine.")
 
 
 def _check_quantile(config: Ml4Config, specs: Sequence[Spec]) -> None:

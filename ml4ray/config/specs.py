@@ -75,6 +75,15 @@ class Screening(Section):
         return self.cheap["learning_rate"]
 
 
+class OnGpu(Section):
+    """How a spec differs on a GPU, and what keeps it on CPUs."""
+
+    changes: dict[str, Any] = {}  # laid over the spec, beneath the user's own changes
+    lacks: list[str] = []  # parameters that the library has only on CPUs
+    monotone: bool = True
+    quantiles: bool = True
+
+
 class Spec(Section):
     """A model of the roster, with its search space: one file of spaces/.
 
@@ -93,7 +102,8 @@ class Spec(Section):
     tasks: list[ProblemType] = ["binary", "multiclass", "regression"]
     monotone: bool = False  # whether it honours roster.monotone_constraints
     weights: bool = True  # whether it takes row weights
-    cuda: bool = False  # whether its final fit can use a GPU
+    cuda: bool = False  # whether its fits gain from a GPU
+    gpu: OnGpu = OnGpu()
     glass_box: bool = False  # whether people read the model, so that levels keep their names
     reads_coefficients: bool = False  # whether the size of its coefficients matters
     trial_multiplier: float = 1  # of hpo.num_trials
@@ -102,6 +112,7 @@ class Spec(Section):
     screening: Screening | None = None
     warm_starts: list[dict[str, Any]] = []  # the draws of the first trials
     _code: Any = None
+    _on_gpu: bool = False
 
     @field_validator("fixed")
     @classmethod
@@ -114,6 +125,22 @@ class Spec(Section):
     def code(self) -> CarriedCode | None:
         """The user's own estimator or `Family`. A shipped model has none."""
         return self._code
+
+    @property
+    def on_gpu(self) -> bool:
+        """Whether its fits use GPUs in the run whose `roster` gave it."""
+        return self._on_gpu
+
+    def why_not_on_gpu(self, config: Ml4Config) -> str | None:
+        """Say what keeps the spec's fits on CPUs, if anything, under `execution.device=cuda`."""
+        if not self.cuda:
+            return "it has no GPU mode"
+        if config.roster.monotone_constraints and not self.gpu.monotone:
+            return "it has no monotone constraints on a GPU"
+        if (config.quantiles or config.problem_type == "quantile") and not self.gpu.quantiles:
+            return "it has no quantiles on a GPU"
+        lacking = [name for name in self.fixed | self.parameters if name in self.gpu.lacks]
+        return f"it has no {lacking[0]} on a GPU" if lacking else None
 
     @property
     def has_space(self) -> bool:
@@ -208,11 +235,11 @@ def _users_first(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dic
     return result
 
 
-def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> Spec:
+def load_spec(name: str, changes: Mapping[str, Any] | None = None, *, gpu: bool = False) -> Spec:
     """Return a shipped spec with a user's changes, or the new spec that they define.
 
     `replace: true` drops the shipped parameters. One under `fixed` is no longer searched, unless
-    the user also lists it under `parameters`.
+    the user also lists it under `parameters`. `gpu` asks for the space that it has on a GPU.
     """
     changes = dict(changes or {})
     name = _canonical(name, {name: changes})
@@ -220,6 +247,8 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> Spec:
         return _own_spec(name, changes)
     document = _assembled(_stems()[name])
     replaces_model = changes.get("model", document["model"]) != document["model"]
+    if gpu:
+        document = _changed(document, document.get("gpu", {}).get("changes", {}))
     if changes.pop("replace", False):
         document.update(parameters={}, warm_starts=[], screening=None)
     # A screen would override what the user asks for.
@@ -228,7 +257,7 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> Spec:
         document["screening"] = None
     document = _changed(document, _users_first(document, changes))
     if replaces_model and not document.get("extra"):  # an extra's class is AutoGluon's, no Family
-        return _with_code(document, "model")
+        return _with_code(document | {"cuda": changes.get("cuda", False)}, "model")
     if own_only := [key for key in ("frame", "raw_label") if key in changes]:
         raise InputError(f"hpo.spaces.{name}.{own_only[0]} is only for a model of your own.")
     return Spec.from_dict(document, where=f"hpo.spaces.{name}.")
@@ -275,14 +304,35 @@ def roster(config: Ml4Config) -> list[Spec]:
 
     Those come last, so that where time is short it goes first to models that can stop on time.
     """
-    spaces, kind = config.hpo.spaces, config.roster.regulated_kind
-    changes = {_canonical(name, spaces): change for name, change in spaces.items()}
-    names = dict.fromkeys(_canonical(n, spaces) for n in ([kind] if kind else config.roster.models))
-    specs = [load_spec(name, changes.get(name)) for name in names]
+    specs = [_on_device(name, changes, config) for name, changes in _asked(config).items()]
     own = [spec for spec in specs if spec.name not in _stems()]
     if own:
         _check_own_specs(own, specs, config.hpo.provider)
     return [spec for spec in specs if spec.name in _stems()] + own
+
+
+def _on_device(name: str, changes: Mapping[str, Any] | None, config: Ml4Config) -> Spec:
+    """Return a spec as it is on a GPU, if the config asks for that and the spec allows it."""
+    if config.execution.device == "cuda":
+        spec = load_spec(name, changes, gpu=True)
+        spec._on_gpu = not spec.why_not_on_gpu(config)
+        if spec.on_gpu:
+            return spec
+    return load_spec(name, changes)
+
+
+def cpu_reasons(config: Ml4Config) -> dict[str, str]:
+    """Return why each spec that stays on CPUs under `execution.device=cuda` does so."""
+    specs = (load_spec(name, changes, gpu=True) for name, changes in _asked(config).items())
+    return {spec.name: why for spec in specs if (why := spec.why_not_on_gpu(config))}
+
+
+def _asked(config: Ml4Config) -> dict[str, Mapping[str, Any] | None]:
+    """Return the full name of each spec of the roster, with the user's changes to it."""
+    spaces, kind = config.hpo.spaces, config.roster.regulated_kind
+    changes = {_canonical(name, spaces): change for name, change in spaces.items()}
+    names = (_canonical(name, spaces) for name in ([kind] if kind else config.roster.models))
+    return {name: changes.get(name) for name in names}
 
 
 def _check_own_specs(own: list[Spec], specs: list[Spec], provider: str) -> None:

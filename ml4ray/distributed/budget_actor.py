@@ -30,19 +30,20 @@ class SearchLimits:
     fit_memory: float = 2**28  # bytes, until a peak has been measured
     worker_wait: float = 900
     trials_end: float = math.inf
+    gpu_studies: tuple[str, ...] = ()  # those whose fits need a GPU
     search: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells searches apart
 
 
 @ray.remote(num_cpus=0)
 class BudgetActor:
-    """Leases cores to the studies, and tells them when time is up."""
+    """Leases cores and GPUs to the studies, and tells them when time is up."""
 
     def __init__(self) -> None:
         self._limits: SearchLimits | None = None
         self._allocator = CoreAllocator(time.time)
         self._calls: dict[str, tuple[int, asyncio.Event]] = {}
         self._capacity = Capacity()
-        self._growth = GrowthRequest()
+        self._growth, self._gpu_growth = GrowthRequest(), GrowthRequest(gpus=1)
         self._looked = 0.0
         self._watched = asyncio.Event()
 
@@ -60,8 +61,9 @@ class BudgetActor:
         allocator = self._allocator
         if time.monotonic() - self._looked > HEARTBEAT_SECONDS:
             self._capacity, self._looked = cluster_capacity(), time.monotonic()
-            self._allocator.resize(self._capacity.cpus)
+            self._allocator.resize(self._capacity.cpus, self._capacity.gpus)
             self._growth.ask(self._allocator.missing_cores(), self._capacity)
+            self._gpu_growth.ask(self._allocator.missing_gpus(), self._capacity)
         if study in self._calls:
             self._calls[study][1].set()
         answer = asyncio.Event()

@@ -70,6 +70,12 @@ def _thread_pools(modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@lru_cache(maxsize=1)
+def _first_gpus() -> list[int] | list[str]:
+    """Return the GPUs of this worker's first task with any. CUDA keeps a process to those."""
+    return ray.get_gpu_ids()
+
+
 def _private_peak() -> float:
     """Return the most memory that this process has held, less what it shares with others."""
     memory = psutil.Process().memory_info()
@@ -86,6 +92,10 @@ def run_fits(
 ) -> tuple[list[FitResult], float]:
     """Return the fits' results and the worker's peak memory. All should end within `seconds`."""
     deadline, first = time.monotonic() + seconds, fits[0]
+    if first.gpus and _first_gpus() != ray.get_gpu_ids():
+        # Ray has reused this worker for another of the node's GPUs, which only a new one can reach.
+        _study_actor(actor).withdraw.remote(first.key).future().result()
+        os._exit(0)
     evaluator = _unpack(workload)
     evaluator.load(first.study)
     node = ray.get_runtime_context().get_node_id()
@@ -117,4 +127,5 @@ def run_fit(evaluator: Evaluator, fit: FitRequest, deadline: float, node: str) -
     if score.value is not None and not math.isfinite(score.value):
         score = Score("failed", error=f"The score was {score.value}.")
     taken = time.monotonic() - begun
-    return FitResult(fit.study, fit.key, fit.draws, score, started, taken, fit.threads, node)
+    timing = started, taken, fit.threads, node, fit.gpus
+    return FitResult(fit.study, fit.key, fit.draws, score, *timing)

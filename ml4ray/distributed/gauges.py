@@ -13,6 +13,8 @@ DESCRIPTIONS = {
     "budget_used_core_seconds": "Core-seconds that a study's fits have used",
     "budget_donated_core_seconds": "Core-seconds that a study has left to the others",
     "busy_cores": "Cores that a study's fits are running on",
+    "budget_used_gpu_seconds": "GPU-seconds that a study's fits have reserved",
+    "busy_gpus": "GPUs that a study's running fits have reserved",
 }
 
 
@@ -37,6 +39,10 @@ class Gauges:
         self._set("budget_used_core_seconds", spec, used[spec])
         for name, (donated, _) in donations(used).items():
             self._set("budget_donated_core_seconds", name, donated)
+
+    def update_gpus(self, spec: str, update: StudyUpdate, seconds: float) -> None:
+        self._set("busy_gpus", spec, 0 if update.outcome else update.busy_gpus)
+        self._set("budget_used_gpu_seconds", spec, seconds)
 
     def _set(self, name: str, spec: str, value: float, **tags: str) -> None:
         self._gauges[name].set(value, {"run": self._run, "spec": spec, **tags})

@@ -1,4 +1,4 @@
-"""Shows Ray's autoscaler the cores that a search could use beyond the cluster's own."""
+"""Shows Ray's autoscaler the cores and GPUs that a search could use beyond the cluster's own."""
 
 import asyncio
 from concurrent.futures import Future
@@ -26,12 +26,15 @@ def on_new_nodes(capacity: Capacity) -> dict[str, str]:
 class GrowthRequest:
     """Keeps a task of one CPU queued for each missing core, which only a new node may run.
 
+    With `gpus=1` each task wants a GPU as well, and stands for a missing one.
+
     The fits themselves cannot be the demand. They would be sized for nodes that nobody has seen,
     and Ray's queue would decide their order. Ray's `request_resources` has one value for all of a
     cluster's jobs, and is ignored altogether if it exceeds the cluster's maximum.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, gpus: int = 0) -> None:
+        self._gpus = gpus
         self._queued: dict[ray.ObjectRef, Future[Any]] = {}
         self._selector: dict[str, str] = {}
         self._lapse: asyncio.TimerHandle | None = None
@@ -47,7 +50,8 @@ class GrowthRequest:
             self._selector = selector
         self._keep(cores)
         if cores:
-            remote = wanted_core.options(label_selector=selector, enable_task_events=False)
+            options = {"num_gpus": self._gpus, "label_selector": selector}
+            remote = wanted_core.options(**options, enable_task_events=False)
             tasks = [remote.remote() for _ in range(cores - len(self._queued))]
             self._queued |= {task: task.future() for task in tasks}
             self._lapse = asyncio.get_running_loop().call_later(LAPSE_SECONDS, self._keep, 0)

@@ -3,11 +3,13 @@
 import math
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
 from ml4ray.distributed.gauges import Gauges
 from ml4ray.distributed.study_actor import StudyUpdate
+from ml4ray.fits.records import FitResult
 from ml4ray.runs.journal import Journal
 
 PROGRESS_SECONDS = 0.25
@@ -30,15 +32,16 @@ class JournalMonitor:
         self._studies: dict[str, dict[str, Any]] = {}
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._used: dict[str, float] = defaultdict(float)
-        for result in journal.results:
-            self._used[result.study] += result.core_seconds
+        self._gpu_seconds: dict[str, float] = defaultdict(float)
+        self._without_gpu: set[str] = set()  # the studies that the user was warned of
+        self._count(journal.results)
         self._shown = 0.0
         self._logged = time.monotonic()
         self._cpus = 0
 
     def update(self, study: str, update: StudyUpdate) -> None:
         self._journal.record(update.results)
-        self._used[study] += sum(result.core_seconds for result in update.results)
+        self._count(update.results)
         for trial in update.trials:
             self._counts[study][trial.state] += 1
             self._journal.emit("optuna_trial", spec=study, **asdict(trial))
@@ -46,6 +49,7 @@ class JournalMonitor:
         shown = {"best": None if best is None else self._sign * best, "failed": counts["failed"]}
         self._studies[study] = asdict(update.progress) | shown | {"busy_cores": update.busy_cores}
         self._gauges.update(study, update, counts, self._used)
+        self._gauges.update_gpus(study, update, self._gpu_seconds[study])
 
     def tick(self, cpus: int) -> bool:
         self._cpus = cpus
@@ -61,6 +65,18 @@ class JournalMonitor:
         self._progress(logged=True)
         self._journal.folder.log.flush()
         self._logged = time.monotonic()
+
+    def _count(self, results: Iterable[FitResult]) -> None:
+        for result in results:
+            study, why = result.study, result.score.detail.get("no_gpu")
+            self._used[study] += result.core_seconds
+            self._gpu_seconds[study] += result.gpu_seconds
+            if why and study not in self._without_gpu:
+                self._without_gpu.add(study)
+                self._journal.warn(
+                    f"A fit of {study} reserved a GPU on the node {result.node}, but trained on "
+                    f"CPUs: {why}."
+                )
 
     def _progress(self, *, logged: bool) -> None:
         left = max(0, self._deadline - time.time()) if math.isfinite(self._deadline) else None

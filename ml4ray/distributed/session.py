@@ -132,4 +132,6 @@ def cluster_capacity() -> Capacity:
     offers = {node["NodeID"]: node["Resources"] for node in living}
     sizes = {n: (int(offer.get("CPU", 0)), offer.get("memory", 0)) for n, offer in offers.items()}
     elastic = any(NODE_GROUP_LABEL in node["Labels"] for node in living)
-    return Capacity({node: size for node, size in sizes.items() if size[0]}, elastic)
+    nodes = {node: size for node, size in sizes.items() if size[0]}
+    gpus = {node: count for node in nodes if (count := int(offers[node].get("GPU", 0)))}
+    return Capacity(nodes, elastic, gpus)

@@ -34,6 +34,7 @@ class StudyUpdate:
     progress: Progress
     busy_cores: int
     outcome: StudyOutcome | None
+    busy_gpus: float = 0
 
 
 class StudyRunner:
@@ -79,6 +80,9 @@ class StudyRunner:
             self._wake.set()
         return self._dispatcher.seconds_left
 
+    def withdraw(self, key: FitKey) -> None:
+        self._pool.withdraw(key)
+
     async def poll(self, budget: ActorHandle, wind_down: bool) -> StudyUpdate:
         if self._budget is None or budget != self._budget:
             self._budget, self._declared = budget, None
@@ -91,9 +95,10 @@ class StudyRunner:
         results, self._outbox = self._outbox, []
         trials = [trial.record() for trial in self._study.told[self._reported :]]
         self._reported += len(trials)
-        busy = sum(task.threads for task in self._pool.tasks if task.started)
+        busy = [task for task in self._pool.tasks if task.started]
+        cores, gpus = sum(task.threads for task in busy), sum(task.gpus for task in busy)
         outcome = self._study.outcome() if self._done.is_set() else None
-        return StudyUpdate(results, trials, self._study.progress(), busy, outcome)
+        return StudyUpdate(results, trials, self._study.progress(), cores, outcome, gpus)
 
     async def abandon(self) -> None:
         self._study.close()
@@ -118,7 +123,9 @@ class StudyRunner:
         for batch in dispatcher.dispatch():
             pool.launch(batch, dispatcher.seconds_left)
         pool.enforce_limits(self._study.wants, urgent=self._urgent)
-        demand = dispatcher.demand(self._actor, sum(t.seconds * t.threads for t in pool.tasks))
+        core_seconds = sum(task.seconds * task.threads for task in pool.tasks)
+        gpu_seconds = sum(task.seconds * task.gpus for task in pool.tasks)
+        demand = dispatcher.demand(self._actor, core_seconds, gpu_seconds)
         demand = replace(demand, clearing=True) if pool.clearing else demand
         if self._budget is not None and demand != self._declared:
             self._declared, known = demand, dispatcher.grant.cores
@@ -172,6 +179,11 @@ class StudyActor:
     async def started(self, key: FitKey, node: str) -> float:
         """Note that a task has begun, and return the seconds until all fits must have ended."""
         return self._runner.started(key, node)
+
+    @unlisted
+    async def withdraw(self, key: FitKey) -> None:
+        """Note that a task's worker cannot run it, and is about to end."""
+        self._runner.withdraw(key)
 
     @unlisted
     async def poll(self, budget: ActorHandle, wind_down: bool) -> StudyUpdate:

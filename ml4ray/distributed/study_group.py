@@ -15,7 +15,7 @@ from ml4ray.distributed.budget_actor import BudgetActor, SearchLimits
 from ml4ray.distributed.fit_task import Evaluator, Workload
 from ml4ray.distributed.session import ON_HEAD, cluster_capacity
 from ml4ray.distributed.study_actor import StudyActor, StudyUpdate
-from ml4ray.errors import NoWorkers, RunError
+from ml4ray.errors import NoWorkers, RunError, listed
 from ml4ray.fits.outcomes import StudyOutcome
 from ml4ray.fits.records import FitResult
 from ml4ray.host.versions import package_versions, versions_of
@@ -107,16 +107,22 @@ class StudyGroup:
         for name in self._actors:
             self._begin(name)
         outcomes = self._outcomes
-        cpus, looked, had_cpus = 0, 0.0, time.monotonic()
+        cpus, looked = 0, 0.0
+        had_cpus = had_gpus = time.monotonic()
+        # An actor learns of the budget from a poll, so none may wait for a monitor's first tick.
+        self._poll(wind_down=False)
         while len(outcomes) < len(factories):
             if time.monotonic() - looked > 1:
-                cpus, looked = cluster_capacity().cpus, time.monotonic()
+                capacity, looked = cluster_capacity(), time.monotonic()
+                cpus, need_gpus = capacity.cpus, sorted(self._limits.gpu_studies - outcomes.keys())
                 had_cpus = looked if cpus else had_cpus
-                self._check_patience(looked - had_cpus)
+                had_gpus = looked if capacity.gpus or not need_gpus else had_gpus
+                self._check_patience("CPU", looked - had_cpus, "no fit can run")
+                self._check_patience(
+                    "GPU", looked - had_gpus, f"{listed(need_gpus)} cannot be fitted"
+                )
             asked = [monitor.tick(cpus) for monitor in monitors]  # every monitor must tick
-            wind_down = any(asked)
-            for name in self._factories.keys() - outcomes.keys() - set(self._polls.values()):
-                self._polls[self._actors[name].poll.remote(self._actors[None], wind_down)] = name
+            self._poll(wind_down=any(asked))
             calls = [*self._liveness_calls, *self._polls]
             ray.wait(calls, timeout=0.5)
             # Take all that are ready: Ray could name a dead actor's failed poll every time.
@@ -126,6 +132,10 @@ class StudyGroup:
                 elif ref in self._polls:
                     self._collect(ref, monitors)
         return {name: outcomes[name] for name in self._factories}
+
+    def _poll(self, *, wind_down: bool) -> None:
+        for name in self._factories.keys() - self._outcomes.keys() - set(self._polls.values()):
+            self._polls[self._actors[name].poll.remote(self._actors[None], wind_down)] = name
 
     def _spawn(self, study: str | None) -> None:
         name = f"ml4ray {study or 'budget'} {uuid.uuid4().hex[:8]}"
@@ -176,9 +186,9 @@ class StudyGroup:
         self._begin(study)
         self._outcomes.pop(study, None)
 
-    def _check_patience(self, waited: float) -> None:
+    def _check_patience(self, unit: str, waited: float, effect: str) -> None:
         if waited > self._limits.worker_wait:
             raise NoWorkers(
-                f"No node has offered Ray a CPU for {waited:.0f} s, so no fit can run. Add workers "
+                f"No node has offered Ray a {unit} for {waited:.0f} s, so {effect}. Add workers "
                 "or raise execution.worker_wait, then repeat the command to continue."
             )

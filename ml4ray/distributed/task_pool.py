@@ -46,6 +46,10 @@ class RunningTask:
         return self.fits[0].threads
 
     @property
+    def gpus(self) -> float:
+        return self.fits[0].gpus
+
+    @property
     def seconds(self) -> float:
         return time.time() - self.started if self.started else 0
 
@@ -54,7 +58,8 @@ class RunningTask:
         if len(self.fits) > 1 or (self.started is None and score.status == "cut"):
             return []
         (fit,), timing = self.fits, (self.started or time.time(), self.seconds, self.threads)
-        return [FitResult(fit.study, fit.key, fit.draws, score, *timing, (self.node or "")[:8])]
+        node = (self.node or "")[:8]
+        return [FitResult(fit.study, fit.key, fit.draws, score, *timing, node, self.gpus)]
 
 
 def memory_kill(error: Exception) -> MemoryKill | None:
@@ -72,8 +77,8 @@ def memory_kill(error: Exception) -> MemoryKill | None:
 
 
 @cache
-def _remote_function(name: str, threads: int, memory: int) -> Any:
-    return run_fits.options(name=name, num_cpus=threads, memory=memory)
+def _remote_function(name: str, threads: int, gpus: float, memory: int) -> Any:
+    return run_fits.options(name=name, num_cpus=threads, num_gpus=gpus, memory=memory)
 
 
 class TaskPool:
@@ -105,7 +110,8 @@ class TaskPool:
 
     def launch(self, fits: Sequence[FitRequest], seconds: float) -> None:
         first, memory = fits[0], self._reservations.memory(fits[0], self.capacity)
-        remote = _remote_function(f"{first.study} {first.key.stage}", first.threads, int(memory))
+        name = f"{first.study} {first.key.stage}"
+        remote = _remote_function(name, first.threads, first.gpus, int(memory))
         task = RunningTask(fits, remote.remote(self._workload, fits, seconds, self._actor), memory)
         task.alone = self._reservations.runs_alone(first.key)
         self._by_key |= {fit.key: task for fit in fits}
@@ -114,6 +120,11 @@ class TaskPool:
     def started(self, key: FitKey, node: str) -> None:
         if task := self._by_key.get(key):
             task.started, task.node = time.time(), node
+
+    def withdraw(self, key: FitKey) -> None:
+        """Take back a task that has not begun. Its fits are dispatched again, with no blame."""
+        if task := self._by_key.get(key):
+            self._kill(task)
 
     def enforce_limits(self, wants: Callable[[FitKey], bool], *, urgent: bool) -> None:
         """Kill hung fits, stop unwanted ones, and take back those that no node can now hold."""
@@ -140,7 +151,8 @@ class TaskPool:
             self._finish(task, task.ended(Score("cut")))
 
     def _stranded(self, task: RunningTask) -> bool:
-        cpus, memory = self.capacity.most_cpus, self.capacity.most_memory(task.threads)
+        able = self.capacity.serving(task.gpus)
+        cpus, memory = able.most_cpus, able.most_memory(task.threads)
         return task.threads > cpus or task.memory > memory
 
     def _kill(self, task: RunningTask) -> None:

@@ -32,6 +32,7 @@ class ThreadedFolds(SequentialLocalFoldFittingStrategy):
 
     time_limit: float | None
     num_cpus: int
+    num_gpus: float
 
     def after_all_folds_scheduled(self) -> None:
         if is_kept(self._folder(self.jobs[0])):
@@ -68,7 +69,7 @@ class ThreadedFolds(SequentialLocalFoldFittingStrategy):
         bag._add_child_num_gpus(0)
 
     def _width(self) -> int:
-        if not getattr(self.model_base, "threaded", False):
+        if self.num_gpus or not getattr(self.model_base, "threaded", False):
             return 1
         each = FOLD_COPIES * self.X.memory_usage().sum()
         affordable = int(free_memory() // each)

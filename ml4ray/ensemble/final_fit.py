@@ -27,6 +27,7 @@ from ml4ray.features.generator import TableFeatures, blanked
 from ml4ray.features.time_like import TimeChoice
 from ml4ray.features.units import SAME
 from ml4ray.fits.kept import KeptFit
+from ml4ray.host.gpus import usable_share
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.models.interrupting import ending_within
 from ml4ray.models.kept import adopting
@@ -155,7 +156,9 @@ class FinalFit:
 
     @property
     def _resources(self) -> dict[str, Any]:
-        return {"num_cpus": self.cores, "num_gpus": int(self.config.execution.device == "cuda")}
+        """What the head has. Without a GPU, it makes on CPUs any fit that the workers did not."""
+        gpus = usable_share(int(self.config.execution.device == "cuda"))
+        return {"num_cpus": self.cores, "num_gpus": gpus}
 
     def _fit(self, plan: EnsemblePlan, seconds: float | None, path: Path) -> TabularPredictor:
         target, hpo = self.dataset.target, self.config.hpo
@@ -176,7 +179,9 @@ class FinalFit:
         models: dict[type, list[dict[str, Any]]] = defaultdict(list)
         kept: dict[Path, KeptFit] = {}
         for rank, member in enumerate(plan.members):
-            naming = {"ag_args": {"name": member.name, "priority": -rank}}
+            naming: dict[str, Any] = {"ag_args": {"name": member.name, "priority": -rank}}
+            if self._resources["num_gpus"] and not member.spec.on_gpu:
+                naming["ag.num_gpus"] = 0
             models[member.spec.model_class()].append({**copy.deepcopy(member.params), **naming})
             folder = partial(self._folder, Path(predictor.path), member)
             kept |= {folder(fold): fit for fold, fit in enumerate(member.kept)}

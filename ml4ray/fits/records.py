@@ -43,6 +43,7 @@ class FitRequest:
     refit_cost: float = 0  # of its candidate's refit, in fits like this one
     seconds: float = math.inf  # after which it stops itself
     share: float = 1  # of the time that is left when it starts, after which it does so too
+    gpus: float = 0  # the share of one GPU that it reserves: a power of two, up to 1
 
     @property
     def screen(self) -> Screen | None:
@@ -56,6 +57,7 @@ class Detail(TypedDict, total=False):
     rounds: int  # up to the best one
     loss: float  # the stopping loss there
     holdout: list[float | None]  # the score on rows that no trial saw, then on each block of them
+    no_gpu: str  # why it trained on CPUs, though it had reserved a GPU
     # Of one whose model is kept:
     kept: str  # the name under which it is stored
     bytes: int
@@ -98,10 +100,15 @@ class FitResult:
     seconds: float = 0
     threads: int = 1
     node: str = ""
+    gpus: float = 0
 
     @property
     def core_seconds(self) -> float:
         return self.seconds * self.threads
+
+    @property
+    def gpu_seconds(self) -> float:
+        return self.seconds * self.gpus
 
     def without_model(self) -> FitResult:
         return replace(self, score=replace(self.score, model=None)) if self.score.model else self
@@ -115,5 +122,7 @@ class FitResult:
     def from_dict(cls, record: dict[str, Any]) -> FitResult:
         key = FitKey(record["stage"], record["trial"], record["fold"])
         score = Score(record["status"], record["value"], record["detail"], record["error"])
-        timing = (record[name] for name in ("started", "seconds", "threads", "node"))
-        return cls(record["study"], key, record["draws"], score, *timing)
+        timing = {name: record[name] for name in ("started", "seconds", "threads", "node")}
+        return cls(
+            record["study"], key, record["draws"], score, **timing, gpus=record.get("gpus", 0)
+        )

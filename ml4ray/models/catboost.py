@@ -1,5 +1,7 @@
 """CatBoost, trained on pools that trials share."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import catboost
@@ -9,12 +11,15 @@ from autogluon.tabular.models import CatBoostModel
 from autogluon.tabular.models.catboost.catboost_utils import CATBOOST_EVAL_METRIC_TO_LOSS_FUNCTION
 from catboost.core import is_maximizable_metric
 
+from ml4ray.models.catboost_stages import train_in_stages
+from ml4ray.models.family import is_gpu_full
 from ml4ray.models.losses import LossFamily
 from ml4ray.models.stopping import Stopper
 from ml4ray.scoring.losses import Loss
 
 _TAKE_HINTS = ("Logloss", "MultiClass", "RMSE", "Poisson")  # MAE, for one, fails with a hint
 MIN_DELTA = 1e-5  # of a deviance, which creeps on for ever where the labels are 0
+GPU_MEMORY = 0.9  # of a fit's share. CatBoost takes at once what it may, and by default nearly all
 HIGHEST_POWER = 1.99  # CatBoost has no gamma loss, and refuses a Tweedie power of 2
 
 
@@ -31,6 +36,7 @@ class CatBoost(LossFamily, CatBoostModel):
         y_val: pd.Series | None = None,
         time_limit: float | None = None,
         num_cpus: int = -1,
+        num_gpus: float = 0,
         sample_weight: np.ndarray | None = None,
         sample_weight_val: np.ndarray | None = None,
         **kwargs: Any,
@@ -65,14 +71,26 @@ class CatBoost(LossFamily, CatBoostModel):
         if any(directions := self.monotone(train.get_feature_names())):
             params["monotone_constraints"] = directions
         kind = catboost.CatBoostRegressor if regression else catboost.CatBoostClassifier
-        self.model = kind(**params)
-        self.model.fit(
-            train,
-            eval_set=val,
-            use_best_model=val is not None,
-            callbacks=[_Callback(stopper, None if val is None else metric)],
-            logging_level="Silent",
-        )
+        if num_gpus:
+            # On a GPU, the default boosting type would change with the rounds of each stage.
+            on_gpu = {"boosting_type": "Plain", **params, "task_type": "GPU", "devices": "0"}
+            on_gpu["gpu_ram_part"] = GPU_MEMORY * num_gpus
+            try:
+                losses = partial(_losses, metric)
+                self.model = train_in_stages(kind, on_gpu, train, val, stopper, losses)
+            except catboost.CatBoostError as error:
+                if stopper.rounds or is_gpu_full(error):
+                    raise
+                self.no_gpu = f"CatBoost says: {str(error).splitlines()[0]}"
+        if self.no_gpu or not num_gpus:
+            self.model = kind(**params)
+            self.model.fit(
+                train,
+                eval_set=val,
+                use_best_model=val is not None,
+                callbacks=[_Callback(stopper, None if val is None else metric)],
+                logging_level="Silent",
+            )
         self.params_trained["iterations"] = self.model.tree_count_
 
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
@@ -91,16 +109,27 @@ def _loss_function(loss: Loss) -> str:
     return {"absolute": "MAE", "log": "RMSE", "poisson": "Poisson"}.get(loss.kind, tweedie)
 
 
+def _history(metric: str, histories: Mapping[str, list[float]]) -> list[float]:
+    # CatBoost respells a loss that has parameters, which is then the only metric.
+    return histories.get(metric) or next(iter(histories.values()))
+
+
+def _sign(metric: str | None) -> int:
+    return -1 if metric and is_maximizable_metric(metric) else 1
+
+
+def _losses(metric: str, histories: Mapping[str, list[float]]) -> list[float]:
+    return (_sign(metric) * np.array(_history(metric, histories))).tolist()
+
+
 class _Callback:
     def __init__(self, stopper: Stopper, metric: str | None) -> None:
         self._stopper = stopper
         self._metric = metric
-        self._sign = -1 if metric and is_maximizable_metric(metric) else 1
+        self._sign = _sign(metric)
 
     def after_iteration(self, info: Any) -> bool:
         if not self._metric:
             return not self._stopper.stop_after(None)
-        histories = info.metrics["validation"]
-        # CatBoost respells a loss that has parameters, which is then the only metric.
-        history = histories.get(self._metric) or next(iter(histories.values()))
+        history = _history(self._metric, info.metrics["validation"])
         return not self._stopper.stop_after(self._sign * history[-1])

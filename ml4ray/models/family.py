@@ -3,8 +3,10 @@
 import copy
 import inspect
 import math
+import re
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -79,6 +81,7 @@ class Family(AbstractModel):
     pads_classes: ClassVar[bool] = True
     trial: TrialContext | None = None
     stopper: Stopper | None = None
+    no_gpu: str | None = None  # why the library trained on CPUs, though it was given a GPU
 
     def train(self, X: Any, y: np.ndarray) -> None:
         """Learn from rows with `self.params`, and keep what was learnt in any attributes of `self`.
@@ -131,7 +134,8 @@ class Family(AbstractModel):
     def fit(self, **kwargs: Any) -> Self:
         """Train, or else become the model that a worker has already trained on these rows."""
         if not is_kept(folder := Path(self.path)):
-            return super().fit(**kwargs)
+            with _full_gpu_as_memory_error(kwargs.get("num_gpus")):
+                return super().fit(**kwargs)
         adopt(folder, kwargs["y"])
         place = {"name": self.name, "path_root": self.path_root}  # its refit is saved beside it
         self.__dict__.update(vars(self.load(self.path, verbose=False)), **place)
@@ -235,6 +239,22 @@ class Family(AbstractModel):
 
     def _more_tags(self) -> dict[str, Any]:
         return {"can_refit_full": True}
+
+
+@contextmanager
+def _full_gpu_as_memory_error(gpus: float | None) -> Iterator[None]:
+    """Raise the error on which a fit is tried again, with a whole GPU to itself."""
+    try:
+        yield
+    except Exception as error:
+        if gpus and is_gpu_full(error):
+            raise MemoryError(str(error)) from error
+        raise
+
+
+def is_gpu_full(error: Exception) -> bool:
+    """Whether a library says that the GPU's memory ran out. Only its words tell."""
+    return bool(re.search("out of memory|not enough memory|memory ?allocation", str(error), re.I))
 
 
 def choose_features(model: AbstractModel, X: pd.DataFrame, metadata: Any) -> None:

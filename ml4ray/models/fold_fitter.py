@@ -19,6 +19,7 @@ from ml4ray.data.dataset import Rows
 from ml4ray.data.target import Target
 from ml4ray.fits.kept import content_digest, rows_digest
 from ml4ray.fits.records import Detail, FitRequest, Score, Status
+from ml4ray.host.gpus import usable_share
 from ml4ray.models.family import Family, TrialContext
 from ml4ray.models.kept import keep
 from ml4ray.models.label_columns import splitting_by
@@ -30,6 +31,7 @@ CACHED_CELLS = 200_000_000  # of the prepared folds that one worker keeps
 SCREEN_VAL_ROWS = 20_000
 HOLDOUT_BLOCKS = 10
 LEAST_SECONDS = 0.3
+NO_DRIVER = "NVIDIA's driver finds none there"
 _STATUS: dict[str, Status] = {"converged": "ok", "hopeless": "stopped", "clock": "cut"}
 
 
@@ -86,6 +88,8 @@ class FoldFitter:
         status = _STATUS[stopper.ending] if stopper else "ok"
         status = "short" if status == "cut" and fit.siblings else status
         detail: Detail = {"layout": self.layout} if fit.keep else {}
+        if fit.gpus and (why := model.no_gpu if usable_share(fit.gpus) else NO_DRIVER):
+            detail["no_gpu"] = why
         if status == "short":
             detail["time_limit"] = self.time_limit
         if stopper and math.isfinite(stopper.loss):
@@ -137,7 +141,7 @@ class FoldFitter:
                 feature_metadata=self.metadata,
                 num_classes=len(self.target.classes) or None,
                 num_cpus=fit.threads,
-                num_gpus=0,
+                num_gpus=usable_share(fit.gpus),
                 time_limit=limit,
             )
         model.fit_time = time.monotonic() - begun

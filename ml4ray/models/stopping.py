@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -47,6 +47,25 @@ class Stopper:
 
     def stop_after(self, loss: float | None) -> bool:
         """Take a round's validation loss, or None if nothing validates, and say whether to stop."""
+        return self.stop_after_all([loss])
+
+    def stop_after_all(self, losses: Iterable[float | None]) -> bool:
+        """Take the losses of several rounds. They are trained, so the clock discards none."""
+        if any(map(self._has_ended, losses)):
+            return True
+        if time.monotonic() >= self._deadline or self._halted():
+            self.ending = "clock"
+        return self.ending == "clock"
+
+    def affords(self, rounds: int, seconds_each: float, least: int) -> int:
+        """Return how many of these further rounds there is time for. Below `least`, time is up."""
+        affordable = (self._deadline - time.monotonic()) / seconds_each
+        if affordable < least:
+            self.ending = "clock"
+            return 0
+        return int(min(rounds, affordable))
+
+    def _has_ended(self, loss: float | None) -> bool:
         done = len(self._best_so_far) + 1
         improved = loss is None or done == 1 or loss < self.loss - self._min_delta
         if improved:
@@ -56,9 +75,7 @@ class Stopper:
             return True
         if self._screen and self._is_hopeless(self._screen, done):
             self.ending = "hopeless"
-        elif time.monotonic() >= self._deadline or self._halted():
-            self.ending = "clock"
-        return self.ending != "converged"
+        return self.ending == "hopeless"
 
     def _is_hopeless(self, screen: Screen, done: int) -> bool:
         if screen.max_rounds is not None and done >= screen.max_rounds:

@@ -1,5 +1,6 @@
 """XGBoost, trained round by round on a quantised matrix that trials share."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from autogluon.tabular.models.xgboost.xgboost_utils import OheFeatureGenerator
 from scipy import sparse
 
 from ml4ray.models.losses import LARGEST_STEP, LossFamily
+from ml4ray.models.streaming import StreamedRows, current_stream
+from ml4ray.models.xgboost_stream import bin_stream
 from ml4ray.scoring.losses import Loss
 
 CHUNK_CELLS = 2_000_000
@@ -20,6 +23,7 @@ class XGBoost(LossFamily, XGBoostModel):
     loss_parameter = "objective"
     stops_on_time = True
     threaded = True
+    binned_bytes = 8
     shapes_preprocessing = ("proc.", "enable_categorical", "max_bin", "booster")
 
     def _fit(
@@ -30,12 +34,15 @@ class XGBoost(LossFamily, XGBoostModel):
         y_val: pd.Series | None = None,
         time_limit: float | None = None,
         num_cpus: int = 0,
+        num_gpus: float = 0,
         sample_weight: np.ndarray | None = None,
         sample_weight_val: np.ndarray | None = None,
         **kwargs: Any,
     ) -> None:
         stopper = self.start_stopper(len(X), time_limit, MIN_DELTA)
         params = {"tree_method": "hist", **self._get_model_params(), "n_jobs": num_cpus}
+        if num_gpus:
+            params["device"] = "cuda"
         rounds, levels = params.pop("n_estimators"), params.pop("proc.max_category_levels")
         self._ohe = not params.pop("enable_categorical", False)
         if self.loss:
@@ -49,10 +56,12 @@ class XGBoost(LossFamily, XGBoostModel):
         def bin_rows() -> tuple[xgb.DMatrix, xgb.DMatrix | None]:
             options = {"nthread": num_cpus, "enable_categorical": not self._ohe}
             matrix = self.preprocess(X, y=y, is_train=True, max_category_levels=levels, keep=False)
-            if params["booster"] == "dart":  # it predicts every round, ten times slower from bins
+            binned = options | {"max_bin": params.get("max_bin")}
+            if stream := current_stream():
+                train = bin_stream(StreamedRows(stream, self), matrix, binned)
+            elif params["booster"] == "dart":  # it predicts every round, ten times slower from bins
                 train = xgb.DMatrix(matrix, y, weight=sample_weight, **options)
             else:
-                binned = options | {"max_bin": params.get("max_bin")}
                 train = xgb.QuantileDMatrix(matrix, y, weight=sample_weight, **binned)
             if X_val is None or not self.stops_early:
                 return train, None
@@ -75,7 +84,11 @@ class XGBoost(LossFamily, XGBoostModel):
             booster.update(train, number)
             if stopper.stop_after(None if val is None else loss(val)):
                 break
+        if num_gpus and _device(booster) == "cpu":
+            self.no_gpu = "XGBoost cannot use it, as with a driver that is older than its CUDA"
         self.model = booster[: stopper.rounds]
+        if num_gpus:
+            self.model.set_param({"device": "cpu"})  # where it predicts, here and once saved
         self.params_trained["n_estimators"] = stopper.rounds
 
     def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> Any:
@@ -91,9 +104,21 @@ class XGBoost(LossFamily, XGBoostModel):
         # In a sparse matrix a zero is a missing value, which no constraint orders.
         return matrix.toarray() if self.params_aux.get("monotone") else matrix
 
+    def matrix_features(self) -> list[str]:
+        """Return the feature that each of the booster's columns comes from."""
+        if not self._ohe:
+            return list(self._features_internal)
+        encoder = self._ohe_generator
+        levels = [name for name in encoder.cat_cols for _ in encoder.labels[name]]
+        return levels + encoder.other_cols
+
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         self.model.set_param({"nthread": self.prediction_threads(0)})
         return self.model.inplace_predict(self.preprocess(X, **kwargs), validate_features=False)
+
+
+def _device(booster: xgb.Booster) -> str:
+    return json.loads(booster.save_config())["learner"]["generic_param"]["device"]
 
 
 def _loss_parameters(loss: Loss) -> dict[str, Any]:

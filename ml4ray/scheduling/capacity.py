@@ -1,19 +1,30 @@
 """What a cluster offers."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """The CPUs and the memory of each living node that has CPUs."""
+    """The CPUs, the memory and the GPUs of each living node that has CPUs."""
 
     nodes: dict[str, tuple[int, float]] = field(default_factory=dict)
     elastic: bool = False  # whether an autoscaler may add nodes
+    node_gpus: dict[str, int] = field(default_factory=dict)  # of the nodes that have any
 
     @property
     def cpus(self) -> int:
         return sum(cpus for cpus, _ in self.nodes.values())
+
+    @property
+    def gpus(self) -> int:
+        return sum(self.node_gpus.values())
+
+    def serving(self, gpus: float) -> Capacity:
+        """Return the nodes that can run a fit with this share of a GPU."""
+        if not gpus:
+            return self
+        return replace(self, nodes={node: self.nodes[node] for node in self.node_gpus})
 
     @property
     def may_grow(self) -> bool:

@@ -39,7 +39,7 @@ class Reservations:
 
     def memory(self, fit: FitRequest, capacity: Capacity) -> float:
         """Return the bytes to reserve for a fit. Some node of `capacity` has that many."""
-        most = capacity.most_memory(fit.threads)
+        most = capacity.serving(fit.gpus).most_memory(fit.threads)
         if self.runs_alone(fit.key):
             return most
         peak = self._peaks.get(fit.key.stage)

@@ -13,6 +13,10 @@ from ml4ray.search.study import Scoreboard, Trial, WrapUp
 CELLS_PER_THREAD = 4_000_000
 MIN_CELLS_PER_THREAD = 50_000
 MAX_THREADS = 8
+# A quarter of a 16 GB card holds a booster's fit on a quarter of these, with room to spare.
+CELLS_PER_GPU = 200_000_000
+LEAST_GPU_SHARE = 0.25
+THREADS_PER_GPU = 4  # which only prepare its rows; the smallest cloud nodes with one have no more
 SCREENS_PER_FULL_FIT = 4  # on equal rows: a lower rate, and longer patience
 REFIT_COST = 1.5  # in fits of one fold: it trains on the validation rows and the holdout too
 CHANCES = (0.9, 0.3)  # that a study's best candidates will ship
@@ -32,6 +36,7 @@ class FitPlan:
     threaded: bool = False
     refits: bool = False
     predictions: float = 0  # rows that each core of the head will have to predict with a member
+    gpu: bool = False
 
     @property
     def folds(self) -> list[int]:
@@ -49,12 +54,21 @@ class FitPlan:
         shares = max(1, self.threaded * rows * self.columns // MIN_CELLS_PER_THREAD)
         return min(2 ** (shares.bit_length() - 1), MAX_THREADS)
 
+    def gpus(self, rows: int) -> float:
+        """Return the share of a GPU that a fit reserves, which doubles with the table."""
+        share = LEAST_GPU_SHARE * self.gpu
+        while 0 < share < 1 and rows * self.columns > CELLS_PER_GPU * share:
+            share *= 2
+        return share
+
     def sized(self, fit: FitRequest) -> FitRequest:
-        """Give a request its threads and its work."""
+        """Give a request its threads, its share of a GPU and its work."""
         rows = fit.screen.rows if fit.screen else self.rows
         work = rows * (1 if fit.screen and fit.screen.max_rounds else SCREENS_PER_FULL_FIT)
         threads, useful = self.threads(rows), self.useful_threads(rows)
-        return replace(fit, threads=threads, useful_threads=useful, work=work)
+        if gpus := self.gpus(rows):
+            threads = useful = min(threads, int(THREADS_PER_GPU * gpus))
+        return replace(fit, threads=threads, useful_threads=useful, work=work, gpus=gpus)
 
 
 class Candidates:
@@ -105,16 +119,18 @@ class Candidates:
         self.board.record(result)
 
     def wrap_up(self) -> WrapUp:
-        plan, head, refit = self._plan, 0.0, 0.0
+        plan, head, refit, on_gpu = self._plan, 0.0, 0.0, 0.0
         begun = [t for t in self.all if t.values and t.state in ("complete", None)]
         best = sorted(begun, key=lambda trial: (trial.state is None, -trial.value))
         for trial, chance in zip(best, CHANCES, strict=False):
             loading = _total(trial, "bytes") / ADOPTED_BYTES_PER_SECOND
             so_far = loading + _total(trial, "row_seconds") * plan.predictions
             head += chance * (ADOPTION_SECONDS + so_far * len(trial.folds) / len(trial.results))
-            fit = median(result.core_seconds for result in trial.results)
-            refit += chance * REFIT_COST * plan.refits * fit
-        return WrapUp(head, refit)
+            fits = chance * REFIT_COST * plan.refits
+            refit += fits * median(result.core_seconds for result in trial.results)
+            # A refit takes its whole time, however small its share: more GPU does not shorten it.
+            on_gpu += fits * plan.gpu * median(result.seconds for result in trial.results)
+        return WrapUp(head, refit, refit_gpu_seconds=on_gpu)
 
     def wind_down(self, *, hurry: bool = False) -> None:
         """Do nothing, as there are no trials to end."""

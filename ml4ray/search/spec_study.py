@@ -72,7 +72,7 @@ class SpecStudy(ABC):
         models = self._candidates.wrap_up()
         reporting = REPORT_SECONDS * len(self.told)
         empty = self._trials.finished and not models.head_seconds
-        return WrapUp(models.head_seconds + reporting, models.refit_core_seconds, empty)
+        return models._replace(head_seconds=models.head_seconds + reporting, empty=empty)
 
     def wind_down(self, *, hurry: bool = False) -> None:
         self._hurry |= hurry

@@ -73,6 +73,7 @@ class WrapUp(NamedTuple):
     head_seconds: float = 0
     refit_core_seconds: float = 0
     empty: bool = False  # whether its trials have ended, and no candidate has given a fit
+    refit_gpu_seconds: float = 0
 
 
 class StudyProtocol(Protocol):

@@ -66,7 +66,11 @@ def test_trial_multipliers_and_their_floor(spec, configured, expected):
     ("settings", "task", "message"),
     [
         (["engine.sample_weight=balance_weight"], "binary", "Clear engine.sample_weight"),
-        (["execution.device=cuda", "roster.models=[CAT]"], "binary", "with a tuned CAT"),
+        (
+            ["execution.device=cuda", "roster.models=[CAT]", "roster.monotone_constraints.a=1"],
+            "binary",
+            "CAT:symmetric, as it has no monotone constraints on a GPU",
+        ),
         (["execution.device=cuda"], "binary", "CPUs only"),
         (["roster.models=[scorecard]"], "regression", "only binary"),
         (["roster.models=[rulefit]"], "multiclass", "cannot fit a multiclass"),
