@@ -51,7 +51,7 @@ def replace_rule(
     `reread`, for all of them.
     """
     run = Run(folder.store)
-    if UNSEEN not in run.record["files"]:
+    if not run.classes or UNSEEN not in run.record["files"]:
         cause = "keeps no predictions to choose a rule on. `ml4ray refit` makes one that does"
         raise InputError(f"The run in {run.path} {cause if run.classes else 'has no classes'}.")
     check_amount_columns(decision.columns, run.schema)

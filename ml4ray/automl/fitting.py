@@ -26,6 +26,7 @@ from ml4ray.host.memory import within_container_memory
 from ml4ray.host.scratch import Scratch
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.models.stopping import HALTED
+from ml4ray.review.importance import Importance
 from ml4ray.runs.journal import Journal
 from ml4ray.scoring.blend import Blend
 from ml4ray.scoring.calibration import rescaled
@@ -34,11 +35,13 @@ from ml4ray.scoring.unseen import Part, Unseen
 
 MIN_FIT_SECONDS = 3
 REFIT_SHARE = 0.2
-WRAP_UP_PREDICTIONS = 6  # about the cost of scoring, timing and probing the model
+WRAP_UP_PREDICTIONS = 7  # about the cost of scoring, shuffling, timing and probing the model
 SET_UP_PREDICTIONS = 20  # and that of AutoGluon's work on a bag, beside training it
 CUT_FOLDS = 4
 CUT_ROWS = 100  # of the rarer class, that are enough to place a cut
 IMPORTANCE_SHARE = 0.02  # of the run so far
+IMPORTANCE_SECONDS = 0.25  # on a short run
+IMPORTANCE_SHARE_LEFT = 0.25  # of the time that is left, which the refit needs too
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Fitted:
     predictor: TabularPredictor
     evaluation: evaluation.Evaluation
     unseen: Unseen
-    importance: dict[str, float]
+    importance: Importance
     seconds_per_row: float
     test: dict[str, Any] | None
     members: dict[str, list[dict[str, Any]]]  # by spec, the parameters that `ml4ray refit` fits
@@ -101,10 +104,11 @@ def fit_members(
         )
         if not evaluated.beats_constant:
             journal.warn("On held-out rows, the model does not beat a constant by more than noise.")
-        allowed = min(IMPORTANCE_SHARE * journal.seconds, end - journal.seconds)
+        usual = max(IMPORTANCE_SHARE * journal.seconds, IMPORTANCE_SECONDS)
+        most = IMPORTANCE_SHARE_LEFT * (end - journal.seconds)
         out_of_fold = problem.folds.bagged and evaluated.tuning is None
         last_fold = problem.folds.bag[-1].val if out_of_fold else None
-        importance = feature_importance(predictor, evaluated.scored, allowed, last_fold)
+        importance = feature_importance(predictor, evaluated.scored, usual, most, last_fold)
 
     members: dict[str, list[dict[str, Any]]] = {spec.name: [] for spec in problem.specs}
     for member in _among(plan, predictor.model_names()):

@@ -9,6 +9,7 @@ from typing import Any
 from ml4ray.automl.deciding import set_cut
 from ml4ray.automl.fitting import Fitted
 from ml4ray.automl.problem import Problem
+from ml4ray.automl.reviewing import reviewed_rows, training_summary
 from ml4ray.automl.searching import Searched
 from ml4ray.config.specs import own_libraries
 from ml4ray.ensemble import diagnostics
@@ -18,14 +19,15 @@ from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.report.html import render_report, with_decisions
 from ml4ray.report.search_report import search_report
 from ml4ray.report.studies import export_studies
+from ml4ray.review.kept_predictions import input_rows
 from ml4ray.runs.journal import Journal
-from ml4ray.runs.layout import INTERVALS, UNSEEN
+from ml4ray.runs.layout import INPUT_ROWS, INTERVALS, TRAINING_SUMMARY, UNSEEN
 from ml4ray.runs.probe import write_probe
 from ml4ray.runs.record import RunRecord, decision_record, location_of
 from ml4ray.runs.store import Store
 from ml4ray.runs.tables import write_report_csv
 from ml4ray.scoring.deciding import decide
-from ml4ray.scoring.intervals import fit_intervals
+from ml4ray.scoring.intervals import Intervals, fit_intervals
 from ml4ray.serving.outputs import predictor_output
 
 
@@ -43,10 +45,11 @@ def publish(
     with journal.stage("publish"):
         decided = decide(problem.config.decision, fitted.unseen, target)
         details = decision_record(decided.record, fitted.evaluation.threshold)
-        if target.classes:
-            (bundle / UNSEEN).write_bytes(fitted.unseen.to_parquet())
-        else:
-            details["interval_backtests"] = _write_intervals(problem, fitted, bundle)
+        (bundle / UNSEEN).write_bytes(fitted.unseen.to_parquet())
+        (bundle / INPUT_ROWS).write_bytes(input_rows(problem.dataset, fitted.unseen))
+        Store(bundle).write_json(TRAINING_SUMMARY, asdict(training_summary(problem, fitted)))
+        if intervals := None if target.classes else _write_intervals(problem, fitted, bundle):
+            details["interval_backtests"] = intervals.backtests
         if decided.record and target.task == "binary":
             set_cut(predictor, details["decision_threshold"])
         record = _record(problem, winners, fitted, digests, details)
@@ -63,23 +66,23 @@ def publish(
         write_probe(bundle, rows.X, target.name, output)
         studies = [(problem.spaces[name], outcome) for name, outcome in searched.outcomes.items()]
         export_studies(bundle / "predictor" / "optuna", studies)
-        run, scored = record.to_json(journal), fitted.evaluation.scored
-        page = render_report(run, composition, record.leaderboard, studies, results, scored)
+        run, reviewed = record.to_json(journal), reviewed_rows(problem, fitted, intervals)
+        page = render_report(run, composition, record.leaderboard, studies, results, reviewed)
         if target.classes:
-            codes = decided.codes if decided.record else scored.decisions
+            codes = decided.codes if decided.record else reviewed.held_out.decisions
             page = with_decisions(page, run, fitted.unseen, codes)
         (bundle / "report.html").write_text(page, "utf-8")
         record.publish(bundle, journal)
 
 
-def _write_intervals(problem: Problem, fitted: Fitted, bundle: Path) -> dict[str, list[float]]:
-    """Calibrate a regression's intervals, and return the coverage that their backtests reached."""
+def _write_intervals(problem: Problem, fitted: Fitted, bundle: Path) -> Intervals:
+    """Calibrate a regression's intervals."""
     dataset, unseen = problem.dataset, fitted.unseen.only("tuning", "held out")
     rows, times = dataset.rows, problem.folds.policy.times
     used = PredictorInternals(fitted.predictor).features.features_in
     intervals = fit_intervals(unseen, rows.X, used, rows.y, dataset.target.quantiles, times)
     Store(bundle).write_json(INTERVALS, asdict(intervals))
-    return intervals.backtests
+    return intervals
 
 
 def _record(
@@ -109,7 +112,9 @@ def _record(
             "tuning_rows": len(folds.tuning),
             "holdout_rows": len(folds.holdout),
         },
-        "feature_importance": fitted.importance,
+        "feature_importance": fitted.importance.losses,
+        "feature_importance_margins": fitted.importance.margins,
+        "feature_importance_rows": fitted.importance.rows,
         "versions": versions_of(own_libraries(problem.specs)),
         "fingerprints": dict(digests),
     }

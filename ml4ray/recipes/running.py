@@ -20,16 +20,19 @@ from ml4ray.estimators.sample import Sample
 from ml4ray.host.scratch import Scratch
 from ml4ray.recipes import parts
 from ml4ray.recipes.preparing import MODEL, RecipeJob, prepare
+from ml4ray.review.training_summary import TrainingSummary
 from ml4ray.runs.folder import open_for_writing
 from ml4ray.runs.journal import Journal, RunOptions, open_journal
-from ml4ray.runs.layout import COMMON_FILES, INTERVALS
+from ml4ray.runs.layout import COMMON_FILES, INTERVALS, TRAINING_SUMMARY
 from ml4ray.runs.probe import write_probe
 from ml4ray.runs.record import RunRecord
 from ml4ray.runs.store import Store
+from ml4ray.scoring.best_constant import best_constant
 from ml4ray.scoring.intervals import fit_intervals
 from ml4ray.scoring.unseen import Unseen
 from ml4ray.serving.metrics import recipe_metrics
 from ml4ray.serving.outputs import estimator_output
+from ml4ray.serving.recipe_metric import recipe_metric
 from ml4ray.serving.run import RecipeRun
 from ml4ray.splits.splitters import folds_of
 
@@ -65,6 +68,7 @@ def run_recipe(
             write_probe(bundle, rows, target.name, lambda X: estimator_output(search, X))
             if not target.classes and (unseen := prepared.test or prepared.validation):
                 _write_intervals(prepared, unseen, bundle)
+            _write_training_summary(prepared, bundle)
             record.publish(bundle, journal)
     return RecipeRun(store)
 
@@ -76,6 +80,13 @@ def _write_intervals(prepared: RecipeJob, sample: Sample, bundle: Path) -> None:
     unseen = Unseen(Rows(X[[]], sample.y, None), output, np.full(len(X), "test"), None)
     intervals = fit_intervals(unseen, X, prepared.schema.names, prepared.train.y)
     Store(bundle).write_json(INTERVALS, asdict(intervals))
+
+
+def _write_training_summary(prepared: RecipeJob, bundle: Path) -> None:
+    rows, target = Rows(prepared.train.X, prepared.train.y, None), prepared.target
+    constant = best_constant(rows, target, recipe_metric(prepared.search))
+    summary = TrainingSummary.of(rows, target, constant, prepared.schema.names)
+    Store(bundle).write_json(TRAINING_SUMMARY, asdict(summary))
 
 
 def _record(prepared: RecipeJob, data: Any, journal: Journal) -> RunRecord:

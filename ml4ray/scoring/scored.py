@@ -1,6 +1,7 @@
 """A model's output on labelled rows, its score, and the score's interval."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -47,22 +48,49 @@ class Scored:
         y, score = self.rows.y, self.metric.of_flags(self.rows.y, self.rows.weights)
         return replace(self, decisions=cross_fitted_flags(y == 1, self.output, score))
 
+    def take(self, at: np.ndarray) -> Scored:
+        """Select rows by position."""
+        decisions, groups = (None if x is None else x[at] for x in (self.decisions, self.groups))
+        rows, output = self.rows.take(at), self.output[at]
+        return replace(self, rows=rows, output=output, decisions=decisions, groups=groups)
+
+    def sample(self, most: int) -> Scored:
+        """Return at most so many of the rows, at random and in their order."""
+        if len(self.rows) <= most:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self.rows), most, False)))
+
+    def value(self) -> float | None:
+        """Return the metric's usual value, such as a positive loss, or None if it is undefined."""
+        score = self.score()
+        return self.metric.sign * score if math.isfinite(score) else None
+
     def summary(self) -> dict[str, Any]:
         """Return the metric's usual value, with a 95% bootstrap interval over rows or groups."""
-        score, sign = self.score(), self.metric.sign
         summary = {"metric": self.metric.name, "rows": len(self.rows)}
-        if math.isnan(score):
+        if (value := self.value()) is None:
             return {**summary, "value": None, "interval": None}
-        units = np.arange(len(self.rows)) if self.groups is None else pd.factorize(self.groups)[0]
-        rng = np.random.default_rng(0)
-        # On many rows, the spread within a sample is scaled down to that of the whole.
-        share = min(1, RESAMPLED_ROWS / len(units))
-        kept = np.flatnonzero((rng.random(units.max() + 1) < share)[units])
-        kept = kept if len(kept) else np.arange(len(units))
-        unit = pd.factorize(units[kept])[0]
-        counts = (rng.poisson(1, unit.max() + 1)[unit] for _ in range(RESAMPLES))
-        draws = [self.score(np.repeat(kept, count)) for count in counts]
-        spread = np.nanquantile(draws, [0.025, 0.975]) - np.nanmedian(draws)
-        spread *= math.sqrt(len(kept) / len(units))
-        interval = sorted(sign * (score + spread)) if np.isfinite(spread).all() else None
-        return {**summary, "value": sign * score, "interval": interval}
+        spread = bootstrap_spread(self.score, len(self.rows), self.groups)
+        interval = None if spread is None else sorted(value + self.metric.sign * spread)
+        return {**summary, "value": value, "interval": interval}
+
+
+def bootstrap_spread(
+    statistic: Callable[[np.ndarray], float],
+    rows: int,
+    groups: np.ndarray | None,
+    most: int = RESAMPLED_ROWS,
+) -> np.ndarray | None:
+    """Return how far a 95% interval reaches below and above a statistic of rows' positions.
+
+    Groups are drawn whole. Of more than `most` rows, a sample's spread is scaled down to theirs.
+    """
+    units = np.arange(rows) if groups is None else pd.factorize(groups)[0]
+    rng = np.random.default_rng(0)
+    kept = np.flatnonzero((rng.random(units.max() + 1) < most / rows)[units])
+    kept = kept if len(kept) else np.arange(rows)
+    unit = pd.factorize(units[kept])[0]
+    counts = (rng.poisson(1, unit.max() + 1)[unit] for _ in range(RESAMPLES))
+    draws = [statistic(np.repeat(kept, count)) for count in counts]
+    spread = np.nanquantile(draws, [0.025, 0.975]) - np.nanmedian(draws)
+    return spread * math.sqrt(len(kept) / rows) if np.isfinite(spread).all() else None
