@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ml4ray.estimators.search_cv import SearchCV
     from ml4ray.models.family import Family
     from ml4ray.pipeline import decide, fit_pipeline, refit
+    from ml4ray.serving.evaluation import evaluate
     from ml4ray.serving.run import Run, load
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "RunError",
     "SearchCV",
     "decide",
+    "evaluate",
     "fit_pipeline",
     "load",
     "refit",
@@ -54,6 +56,7 @@ _HOMES = {
     "RunError": "errors",
     "SearchCV": "estimators.search_cv",
     "decide": "pipeline",
+    "evaluate": "serving.evaluation",
     "fit_pipeline": "pipeline",
     "load": "serving.run",
     "refit": "pipeline",

@@ -89,6 +89,7 @@ def spec_section(spec: Spec) -> str:
     facts += ["Not searched."] * (not spec.has_space) + [
         "Takes monotone constraints."
     ] * spec.monotone
+    facts += ["Can train on [a GPU](gpus.md)."] * spec.cuda
     facts += [f"Needs the `{spec.extra}` extra."] * bool(spec.extra)
     facts += [f"Gets {spec.trial_multiplier:g} of the trials."] * (spec.trial_multiplier != 1)
     if screening := spec.screening:

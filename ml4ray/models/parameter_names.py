@@ -26,7 +26,8 @@ _XGBOOST_ALIASES = {
     "random_state": "seed",
 }
 _XGBOOST_OBJECTIVES = (
-    "reg:squarederror reg:pseudohubererror reg:quantileerror reg:tweedie survival:aft rank:ndcg"
+    "binary:logistic reg:squarederror reg:pseudohubererror reg:quantileerror reg:tweedie "
+    "survival:aft rank:ndcg"
 )
 
 
