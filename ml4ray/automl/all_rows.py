@@ -115,9 +115,12 @@ class AllRows:
         chosen, sizes, plans = self._chosen(stage, outcomes, given), self._sizes(True), []
         specs = {spec.name: spec for spec in stage.specs}
         for name, every in chosen.items():
+            if (workers := sizes[name].workers) > 1:
+                self._journal.note(f"{name} trains on {workers} workers, by data.fit_gb.")
             # Their numbers must differ from those of any fit on the sample, or of another size.
             params = {int(digest([each, sizes[name]])[:12], 16): each for each in every}
             fits = replace(stage.fit_plan(specs[name]), rows=sizes[name].rows, other_folds=[])
+            fits = replace(fits, gpu=fits.gpu and sizes[name].workers == 1)
             plans.append(GivenPlan(fits, "given", params))
 
         def prepare() -> tuple[list[GivenPlan], FoldFitter]:
@@ -197,9 +200,8 @@ class AllRows:
         return int(census.training.sum() if judged else census.labelled.sum() + len(self._added))
 
     def _sizes(self, judged: bool) -> dict[str, FitSize]:
-        problem, target = self._problem, self._problem.dataset.target
-        outputs = len(target.classes) if target.task == "multiclass" else len(target.quantiles) or 1
-        shape = self._rows(judged=judged), len(self._generated.features.features_out), outputs
+        problem, columns = self._problem, len(self._generated.features.features_out)
+        shape = self._rows(judged=judged), columns, problem.dataset.target
         return {s.name: FitSize.of(s, *shape, problem.config.data.fit_gb) for s in problem.specs}
 
     @cached_property

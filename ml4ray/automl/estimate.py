@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from ml4ray.features.generator import TableFeatures
 from ml4ray.fits.limits import Screen
 from ml4ray.fits.records import FitKey, FitRequest
 from ml4ray.host.quiet import quiet
+from ml4ray.large.sizes import FitSize
 from ml4ray.models.fold_fitter import FoldFitter
 from ml4ray.models.own import probing
 from ml4ray.models.stopping import halting_after
@@ -57,17 +59,28 @@ class RunEstimate:
         columns = [(c.name, c.kind, f"{X[c.name].isna().mean():.0%}") for c in schema.columns]
         final = min(self.final_core_seconds / cores, engine.time_limit or math.inf)
         return [
-            f"{len(X):,} rows, scored by {problem.metric.name}.",
+            f"{problem.table_rows or len(X):,} rows, scored by {problem.metric.name}.",
             *problem.notes(),
             *("", *table([("Column", "Type", "Missing"), *columns]), ""),
             f"Splits are {plan.policy.name}. {LEGEND}",
             *("", *table(fold_table(plan, problem.dataset, searched=bool(self.studies)))),
             *(self._search_lines() if self.studies else [""]),
+            *self._all_rows_lines(),
             f"The final fit takes roughly {duration(final + 1)} on this machine's {cores} cores, "
             f"and {1 + X.size * BYTES_PER_CELL / 1e9:.1f} GB. "
             "Times may be out by a factor of three.",
             *(f"Warning: {warning}" for warning in self.warnings),
         ]
+
+    def _all_rows_lines(self) -> Iterator[str]:
+        problem, dataset = self.problem, self.problem.dataset
+        for spec in problem.specs if problem.table_rows else ():
+            shape = problem.table_rows or 0, len(dataset.schema.columns), dataset.target
+            size = FitSize.of(spec, *shape, problem.config.data.fit_gb)
+            yield (
+                f"{size.rows:,} rows train {spec.name} on {size.workers} worker"
+                f"{'s, each' * (size.workers > 1)} with roughly {size.memory / 1e9:.1f} GB."
+            )
 
     def _search_lines(self) -> list[str]:
         problem, studies = self.problem, self.studies
@@ -97,6 +110,8 @@ def estimate(
     bags = sum(fit * len(folds.bag) * (levels - (name in searched)) for name, fit in full.items())
     refits = sum(full[spec.name] for spec in problem.specs if problem.refits(spec))
     final = bags + REFIT_COST * levels * refits
+    if problem.table_rows:
+        final = sum(per_row.values()) * problem.table_rows
     studies = [_study(roster, full[roster.name]) for roster in problem.plans()]
     return RunEstimate(problem, studies, final, problem.warnings())
 

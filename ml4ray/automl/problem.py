@@ -195,6 +195,7 @@ class Problem:
             threaded=spec.model_class().threaded,
             refits=self.refits(spec),
             predictions=self._predicted_rows(spec) / self.head_cores,
+            gpu=spec.on_gpu,
         )
 
     def refits(self, spec: Spec) -> bool:

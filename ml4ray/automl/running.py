@@ -14,6 +14,7 @@ from ml4ray.automl.cluster import Cluster
 from ml4ray.automl.deciding import has_rule, replace_rule
 from ml4ray.automl.fingerprint import digests_of, fingerprint_of
 from ml4ray.automl.members import plan_ensemble
+from ml4ray.automl.placement import check_head_gpu
 from ml4ray.automl.preparing import Generated, announce, generate_features
 from ml4ray.automl.problem import Problem, Sources
 from ml4ray.automl.sampling import Spread, opened_problem
@@ -44,6 +45,7 @@ def run_roster(
     """Do what `fit_pipeline` describes."""
     store = open_for_writing(path, reads=sources, writes=_FILES)
     with opened_problem(sources, label, config, options) as (problem, spread):
+        check_head_gpu(problem, options.address)
         fingerprint = fingerprint_of(problem)
         if spread:
             fingerprint.fixed["the rows outside the sample"] = spread.census.digest

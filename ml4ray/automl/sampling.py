@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -54,21 +55,22 @@ def opened_problem(
             readers.append(session.enter_context(_ray_blocks(pieces, expected, config, options)))
             return readers[0]
 
-        problem, typing = _open(sources, label, config, on_ray)
-        yield _counted(problem, typing, readers[0]) if typing else (problem, None)
+        problem, typing = open_table(sources, label, config, on_ray)
+        yield counted(problem, typing, readers[0]) if typing else (problem, None)
 
 
 def local_problem(sources: Sources, label: str | None, config: Ml4Config) -> Problem:
     """Read and check a request without Ray. A large table gives the sample that a run gets."""
-    return _open(sources, label, config, lambda p, names: LocalBlocks(p, config.data, names))[0]
+    return open_table(sources, label, config, lambda p, names: LocalBlocks(p, config.data, names))[0]
 
 
-def _open(
+def open_table(
     sources: Sources,
     label: str | None,
     config: Ml4Config,
     blocks_of: Callable[[Sequence[Piece], Collection[str]], Blocks],
 ) -> tuple[Problem, BlockTyping | None]:
+    """Return the problem and, if its dataset is a sample, how the other rows are typed."""
     label, data = checked_label(label, config), sources.data
     # AutoGluon's own search runs on the head.
     sampling = is_location(data) and config.hpo.provider != "autogluon"
@@ -80,14 +82,13 @@ def _open(
         pass
     needed = {"label": [label], **named_columns(label, config)[1]}
     expected, (pieces, shapes) = expected_names(needed), cut(files)
-    blocks = None if shapes else blocks_of(pieces, expected)
-    layout = Layout.of(pieces, shapes or measure(blocks), config.data, expected)
+    blocks = cache(partial(blocks_of, pieces, expected))  # Ray starts only when it is needed
+    layout = Layout.of(pieces, shapes or measure(blocks()), config.data, expected)
     check_size(0, len(layout.used))
     check_present(needed, layout.names)
     if sample_rows(layout.rows, len(layout.used), config.data) == layout.rows:
         return Problem.of(data, label, config, *sources[1:]), None
-    blocks = blocks or blocks_of(pieces, expected)
-    dataset, sample = draw_sample(blocks, layout, label, config, sources.validation)
+    dataset, sample = draw_sample(blocks(), layout, label, config, sources.validation)
     note = (
         f"The table has {layout.rows:,} rows. The head holds a sample of {len(dataset.index):,}, "
         "which the search and the scores use, and which the notes below describe. The winners "
@@ -131,7 +132,8 @@ def _ray_blocks(
         yield RayBlocks(pieces, config.data, expected, execution, check, tell)
 
 
-def _counted(problem: Problem, typing: BlockTyping, blocks: RayBlocks) -> tuple[Problem, Spread]:
+def counted(problem: Problem, typing: BlockTyping, blocks: RayBlocks) -> tuple[Problem, Spread]:
+    """Check and count all the rows of a sampled problem."""
     from ml4ray.large.census import take_census
     from ml4ray.large.sides import Sides
 

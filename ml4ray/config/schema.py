@@ -113,7 +113,9 @@ class Engine(Section):
 class Execution(Section):
     seed: int = key(0, "Seeds the splits, the samplers and the models.", ge=0, lt=2**31)
     max_cpus: int | None = key(None, "The most cores that the run uses at once.", ge=1)
-    device: Literal["cpu", "cuda"] = key("cpu", "Where the final fit runs. Trials use CPUs.")
+    device: Literal["cpu", "cuda"] = key(
+        "cpu", "With `cuda`, the specs that gain from a GPU [train on one](gpus.md)."
+    )
     final_fit: Literal["cluster", "head"] = key(
         "cluster", "Where the refit runs, and the fits of specs that are not searched."
     )

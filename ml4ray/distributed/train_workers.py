@@ -31,7 +31,7 @@ class SpreadFitter(ShardFitter):
         # The count is fixed, so on a cluster with fewer cores the workers share them.
         cpus = min(fit.threads, capacity.most_cpus, capacity.cpus / size.workers)
         cpus = int(cpus) or 1 / math.ceil(1 / cpus)
-        own = replace(fit, threads=math.ceil(cpus))
+        own = replace(fit, threads=math.ceil(cpus), gpus=0)
         task = {"fitter": ray.put(self), "fit": own, "end": time.time() + seconds}
         with Scratch() as folder:
             trainer = _trainer(library)(

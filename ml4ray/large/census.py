@@ -62,7 +62,7 @@ def take_census(blocks: Blocks, typing: BlockTyping, sides: Sides, metric: Metri
         total, last = total + block.label_sum, np.append(last, block.last_labels)[-1]
     name, warnings = typing.target.name, []
     if not typing.target.classes:
-        _refuse_totals(name, last, total - last, labelled.sum())
+        _refuse_totals(name, last, total - last, int(labelled.sum()))
     if unlabelled:
         cells = pd.Series(examples, name=name)
         warnings.append(describe_unlabelled(unlabelled, cells, typing.reader))

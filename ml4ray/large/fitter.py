@@ -92,7 +92,7 @@ class ShardFitter(FoldFitter):
         frame = pd.concat([*X, val.X.astype(X[0].dtypes)], ignore_index=True)
         rows = Rows(frame, np.concatenate([*y, val.y]), all_weights)
         own_fields = {f.name: getattr(self, f.name) for f in fields(FoldFitter) if f.name[0] != "_"}
-        changes = {
+        changes: dict[str, Any] = {
             "rows": rows,
             "folds": [Fold(train, np.arange(len(train), len(rows)))] * (number + 1),
             "policy": self.shards.parts.policy(np.concatenate(part)),

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from ml4ray.config.specs import Spec
+from ml4ray.data.target import Target
 
 FRAME_BYTES = 16  # for each cell, of a family that takes its rows as one frame
 # For each row, beside its bins: its label, weight and place, and for each class a score and slopes.
@@ -17,8 +18,9 @@ class FitSize(NamedTuple):
     memory: float  # bytes of each worker
 
     @classmethod
-    def of(cls, spec: Spec, rows: int, columns: int, outputs: int, gigabytes: float) -> FitSize:
+    def of(cls, spec: Spec, rows: int, columns: int, target: Target, gigabytes: float) -> FitSize:
         """Size a fit of which one node holds at most so many `gigabytes`."""
+        outputs = len(target.classes if target.task == "multiclass" else target.quantiles) or 1
         binned = getattr(spec.model_class(), "binned_bytes", None)
         each = columns * (binned or FRAME_BYTES) + ROW_BYTES + CLASS_BYTES * outputs
         most = max(1, int(gigabytes * 1e9 / each))

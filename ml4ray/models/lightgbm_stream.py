@@ -1,5 +1,6 @@
 """Binning a stream of rows for LightGBM, without ever holding it unbinned."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,13 +12,13 @@ from ml4ray.models.streaming import StreamedRows
 
 LEAST_BIN_ROWS = 3  # LightGBM gives a level with fewer rows no bin
 MOST_BINNED_LEVELS = 255
+BINNED_ROWS = 199_000  # with the added ones, fewer than LightGBM would draw its own sample of
 
 
 def bin_stream(rows: StreamedRows, sample: pd.DataFrame, options: Mapping[str, Any]) -> lgb.Dataset:
     """Return the stream's rows in the bins of a sample, which all workers therefore share."""
-    sample = _with_every_level(sample)
-    params = {**options, "bin_construct_sample_cnt": len(sample)}
-    bins = lgb.Dataset(sample, np.zeros(len(sample)), params=params).construct()
+    sample = _with_every_level(sample.iloc[:: math.ceil(len(sample) / BINNED_ROWS)])
+    bins = lgb.Dataset(sample, np.zeros(len(sample)), params=dict(options)).construct()
     frames = rows.features()
     return lgb.Dataset(
         [_NextFrame(frames, length) for length in rows.lengths if length],
@@ -25,7 +26,7 @@ def bin_stream(rows: StreamedRows, sample: pd.DataFrame, options: Mapping[str, A
         weight=rows.weights,
         reference=bins,
         feature_name=bins.get_feature_name(),
-        params=params,
+        params=dict(options),
     ).construct()
 
 
