@@ -44,8 +44,9 @@ def plan_ensemble(
         blend = _blend(problem, candidates, journal)
         shipped = list(blend.weights)
     # Specs that nobody searched are all on the leaderboard, and a latency limit needs a choice.
-    every_spec = not problem.searched or config.deployment.max_inference_seconds_per_row
-    adopted = [name for name in candidates if name in shipped or (every_spec and name in winners)]
+    limited = config.deployment.max_inference_seconds_per_row
+    offered = list(candidates) if limited else [] if problem.searched else winners
+    adopted = [name for name in candidates if name in shipped or name in offered]
     refits: Mapping[str, str] = {}
     if config.engine.refit_full and not (missing or problem.stack_levels):
         best = sorted(shipped, key=lambda name: -(candidates[name][1].value or 0))

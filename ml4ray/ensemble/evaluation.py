@@ -1,9 +1,9 @@
 """Scoring a predictor on rows that it has not seen, and adjusting it there."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,18 +13,19 @@ from autogluon.tabular import TabularPredictor
 from ml4ray.config.schema import Engine
 from ml4ray.data.dataset import Dataset, Rows
 from ml4ray.data.target import Target
-from ml4ray.errors import InputError
+from ml4ray.ensemble.latency import LATENCY_BATCH, encoding_seconds, seconds_per_row, too_slow
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.scoring import calibration
 from ml4ray.scoring.best_constant import best_constant, predicting
-from ml4ray.scoring.blend import Blend
+from ml4ray.scoring.blend import Blend, Budget, choose_blend
 from ml4ray.scoring.metrics import Metric
+from ml4ray.scoring.objective import Objective
 from ml4ray.scoring.scored import Scored
 from ml4ray.splits.plan import FoldPlan
 from ml4ray.splits.policy import stratified_parts
 
 GATE_PARTS = 10
-LATENCY_BATCH = 10_000
+LATENCY_SHARE = 0.9  # of the limit that a blend may plan to use, as timings vary
 
 
 @dataclass(frozen=True)
@@ -181,31 +182,44 @@ def _as_output(predicted: pd.DataFrame | pd.Series, target: Target) -> np.ndarra
     return proba[:, 1] if target.task == "binary" else proba
 
 
-def seconds_per_row(predictor: TabularPredictor, X: pd.DataFrame, model: str, rows: int) -> float:
-    """Time one batch, from typed rows to predictions, with the model already in memory."""
-    batch = X.iloc[np.arange(rows) % len(X)]
-    predictor.persist([model], max_memory=None)
-    start = time.perf_counter()
-    predictor.predict(batch, model=model)
-    seconds = time.perf_counter() - start
-    predictor.unpersist()
-    return seconds / rows
-
-
 def choose_fast_enough(
     predictor: TabularPredictor, X: pd.DataFrame, limit: float, *, refit: bool
 ) -> None:
     """Make the best-validated model that predicts within the limit the one that ships."""
-    children = max(1, PredictorInternals(predictor).bag_folds) if refit else 1  # a refit has one
     timings = {}
     for model in predictor.leaderboard()["model"]:
-        timings[model] = seconds_per_row(predictor, X, model, LATENCY_BATCH) / children
+        timings[model] = seconds_per_row(predictor, X, model, LATENCY_BATCH, refit=refit)
         if timings[model] <= limit:
             predictor.set_model_best(model, save_trainer=True)
             return
-    fastest = min(timings, key=timings.__getitem__)
-    raise InputError(
-        f"No model predicts within deployment.max_inference_seconds_per_row={limit:g}. "
-        f"The fastest, {fastest}, takes {timings[fastest]:.2g} s a row. "
-        "Raise the limit, or use the real_time preset."
-    )
+    raise too_slow(timings, limit)
+
+
+def blend_fast_enough(
+    predictor: TabularPredictor,
+    dataset: Dataset,
+    objective: Objective,
+    limit: float,
+    *,
+    refit: bool,
+) -> Blend | None:
+    """If the best model, a blend, is too slow, replace it by the best blend that is not."""
+    inside, X, slow = PredictorInternals(predictor), dataset.rows.X, predictor.model_best
+    timed = partial(seconds_per_row, predictor, X, rows=LATENCY_BATCH, refit=refit)
+    if timed(slow) <= limit:
+        return None
+    timings = {name: timed(name) for name in predictor.model_names() if name != slow}
+    if (least := min(timings.values())) > limit:
+        raise too_slow(timings, limit)
+    shared = min(encoding_seconds(predictor, X), least)
+    costs = np.array(list(timings.values())) - shared
+    budget = Budget(costs, max(LATENCY_SHARE * limit, least) - shared)
+    models = validated(predictor, dataset, objective.metric)
+    blend = choose_blend({name: models[name].output for name in timings}, models[slow], budget)
+    predictor.delete_models(models_to_delete=[slow], dry_run=False)
+    inside.add_blend(blend.weights, objective.fit_arguments)
+    if objective.metric.tunes_cut:
+        best = predictor.model_best
+        scored = validated(predictor, dataset, objective.metric, [best])[best]
+        inside.set_validation_score(best, scored.at_own_cut().score())
+    return blend

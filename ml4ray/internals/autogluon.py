@@ -4,7 +4,7 @@ import copy
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -74,6 +74,23 @@ class PredictorInternals:
         """Return a blend's weights by member. Any other model has none."""
         return self.load(model)._get_model_weights() if self.is_blend(model) else {}
 
+    def shares(self, model: str) -> dict[str, float]:
+        """Return the models that make a blend, by weight, or else the model itself."""
+        # A refitted blend keeps its weights under the names of the models before their refit.
+        names = self.load(model).stack_column_prefix_to_model_map if self.is_blend(model) else {}
+        shares = {names[name]: float(weight) for name, weight in self.weights(model).items()}
+        return {name: weight for name, weight in shares.items() if weight} or {model: 1.0}
+
+    def fits(self, model: str) -> list[AbstractModel]:
+        """Return a bag's models, or else the model itself."""
+        loaded = self.load(model)
+        is_bag = hasattr(loaded, "load_child")
+        return [loaded.load_child(child) for child in loaded.models] if is_bag else [loaded]
+
+    def outputs(self, X: pd.DataFrame, models: list[str]) -> dict[str, np.ndarray]:
+        """Return some models' outputs as a blend gets them: in standard units, by class code."""
+        return self._trainer.get_model_pred_proba_dict(self._learner.transform_features(X), models)
+
     def add_blend(self, weights: Mapping[str, float], fit_arguments: Mapping[str, Any]) -> None:
         """Add the weighted mean of some models, and make it the best model."""
         from autogluon.core.models import SimpleWeightedEnsembleModel
@@ -95,12 +112,12 @@ class PredictorInternals:
         self._predictor.set_model_best(name)
 
     @contextmanager
-    def last_fold_only(self) -> Iterator[None]:
-        """In this block each bag predicts with its last model, which has not seen that fold."""
+    def fold_only(self, number: int) -> Iterator[None]:
+        """In this block each bag predicts with the one model that has not seen this fold."""
         self._predictor.unpersist()
         bags = [self.load(name) for name in self.members() if not self.is_blend(name)]
         for bag in bags:
-            bag.models = [bag.load_child(bag.models[-1])]
+            bag.models = [bag.load_child(bag.models[number])]
         self._trainer.models = {bag.name: bag for bag in bags}
         try:
             yield
@@ -145,3 +162,83 @@ class PredictorInternals:
         self._predictor.save_space(remove_data=True, remove_fit_stack=False)
         if self.bag_folds:
             self._trainer.save_X(pd.DataFrame(index=index))
+
+
+class WordInternals:
+    """What a fitted generator of categories and text has learnt. None stands for no generator."""
+
+    def __init__(self, generator: AbstractFeatureGenerator | None) -> None:
+        stages = generator.generators if generator else []
+        self._steps = {type(step).__name__: step for stage in stages for step in stage}
+
+    def levels(self) -> dict[str, list[str]]:
+        """Return each category's levels, in the order of their codes."""
+        step = self._steps.get("CategoryFeatureGenerator")
+        return {name: list(step.category_map[name]) for name in step.features_out} if step else {}
+
+    def statistics(self) -> dict[str, tuple[str, str, str, np.ndarray]]:
+        """Return for each statistic of a text its column, its kind, any symbol, and its bins."""
+        if not (step := self._steps.get("TextSpecialFeatureGenerator")):
+            return {}
+        found = {}
+        for column, names in step._feature_names_dict.items():
+            for key, name in names.items():
+                if isinstance(name, str):
+                    found[name] = column, key, ""
+                else:
+                    found |= {own: (column, f"symbol_{k}", str(key)) for k, own in name.items()}
+        bins = step._post_generators[0]._bin_map
+        return {name: (*found[name], np.array(bins[name], float)) for name in step.features_out}
+
+    def phrases(self) -> tuple[tuple[str, ...], dict[str, int], list[str]] | None:
+        """Return the columns whose phrases are counted, the vocabulary and the features' names."""
+        step = self._steps.get("TextNgramFeatureGenerator")
+        if not (step and step.features_in and step.vectorizers):
+            return None
+        vocabulary = {phrase: int(at) for phrase, at in step.vectorizers[0].vocabulary_.items()}
+        names = step._feature_names_dict[step.vectorizer_features[0]].tolist()
+        return tuple(step.features_in), vocabulary, names
+
+
+class OneHot(NamedTuple):
+    """An encoder of some categories, and how many columns it gives each of them."""
+
+    names: list[str]
+    widths: list[int]
+    transform: Callable[[pd.DataFrame], Any]
+
+
+class FitInternals:
+    """How one fitted model turns features into its library's columns."""
+
+    def __init__(self, model: AbstractModel) -> None:
+        self._model = model
+
+    def columns(self) -> dict[str, str]:
+        """Return the features that it uses, in order, by the names that it gives them."""
+        renamed = getattr(self._model, "_features_internal_map", None) or {}
+        source = {own: name for name, own in renamed.items()}
+        return {own: source.get(own, own) for own in self._model._features_internal}
+
+    def xgboost_one_hot(self) -> OneHot | None:
+        """Return None if XGBoost is given the categories themselves."""
+        if not self._model._ohe:
+            return None
+        names, encoder = self._model._ohe_generator.cat_cols, self._model._ohe_generator.ohe_encs
+        counts = zip(encoder.categories_, encoder.infrequent_indices_, strict=True) if names else ()
+        widths = [len(levels) - max(len(rare) - 1, 0) for levels, rare in counts]
+        return OneHot(names, widths, encoder.transform)
+
+    def catboost_levels(self) -> dict[str, dict[Any, int]]:
+        """Return the number that stands for each level of each category."""
+        return self._model._category_mapping or {}
+
+    def linear_steps(self) -> tuple[dict[str, tuple[Any, list[str]]], OneHot]:
+        """Return each kind of number's pipeline and columns, and the categories' encoder."""
+        steps = {kind: (step, names) for kind, step, names in self._model._pipeline.transformers_}
+        steps.pop("remainder", None)
+        if "cats" not in steps:
+            return steps, OneHot([], [], lambda X: X)
+        step, names = steps.pop("cats")
+        widths = list(map(len, step[0].encoder_._ohe.categories_))
+        return steps, OneHot(names, widths, step.transform)

@@ -3,7 +3,7 @@
 import io
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +13,16 @@ import pandas as pd
 from ml4ray.config.schema import Data, Task
 from ml4ray.config.section import parse_yaml
 from ml4ray.data.columns import Schema
+from ml4ray.data.few_rows import FewRows
 from ml4ray.data.reading import BATCH_CELLS, read_batches
 from ml4ray.data.target import Target
 from ml4ray.errors import InputError, unknown
-from ml4ray.host.quiet import quiet
 from ml4ray.runs.layout import FINGERPRINT, INTERVALS, PROBE, published, read_marker
 from ml4ray.runs.probe import Output
 from ml4ray.runs.store import Store
 from ml4ray.serving.compatibility import Compatibility
 from ml4ray.serving.outputs import normalised
+from ml4ray.serving.turns import in_turn, loaded_once
 
 if TYPE_CHECKING:
     from ml4ray.data.dataset import Rows
@@ -30,9 +31,14 @@ if TYPE_CHECKING:
 # Rows times generated features, per call of the model. One text column can generate 10,000.
 FEATURE_CELLS = 16_000_000
 
+type Typed = pd.DataFrame | FewRows
+
 
 class FinishedRun(ABC):
-    """A run folder that holds a model. The model is loaded, and checked, on its first use."""
+    """A run folder that holds a model. The model is loaded, and checked, on its first use.
+
+    Any number of threads may predict with one run.
+    """
 
     def __init__(self, store: Store) -> None:
         if (found := published(store)) is None:
@@ -75,11 +81,19 @@ class FinishedRun(ABC):
 
         >>> run.predict({"age": 41, "city": "Ely"})
         """
+        if few := self._few(data, options, deciding=True):
+            if self.quantiles:
+                return pd.DataFrame(self._labels(few), few.index, self.quantiles)
+            return pd.Series(self._labels(few), few.index, name=self.label, copy=False)
         predicted = self._whole(data, options=options)
         return predicted if self.quantiles else predicted[self.label]
 
     def predict_proba(self, data: Any, options: Data | None = None) -> pd.DataFrame:
         """Return a float64 column per class, with rows that sum to one. See `predict`."""
+        if self.classes and (few := self._few(data, options, deciding=False)):
+            # A copy, as the caller may name the columns' axis.
+            names = self._sorted_classes.copy()
+            return pd.DataFrame(self._sorted_proba(few), few.index, names, copy=False)
         return self._whole(data, proba=True, options=options)
 
     def predict_interval(
@@ -114,8 +128,10 @@ class FinishedRun(ABC):
 
         >>> for batch in run.stream("new.parquet", proba=True, keep=["id"]): ...
         """
-        columns, predict = self._explaining() if explain else self._form(proba, interval)
-        schema = self.schema if proba else self._deciding_schema
+        columns, predict = self._explainer if explain else self._form(proba, interval)
+        if explain:
+            columns = [f"{name} (contribution)" if name in keep else name for name in columns]
+        schema = self.schema if proba or explain else self._deciding_schema
         keep, names = list(dict.fromkeys(keep)), schema.names
         if clash := set(keep) & set(map(str, columns)):
             raise InputError(f"The column to keep, {min(clash)!r}, has the name of a prediction.")
@@ -134,7 +150,6 @@ class FinishedRun(ABC):
                 else self._nothing(proba or explain, len(columns))
             )
             predicted = pd.DataFrame(values, batch.index, columns)
-            predicted = predicted.sort_index(axis=1) if proba else predicted
             yield pd.concat([batch[keep], predicted], axis=1) if keep else predicted
 
     def evaluate(self, data: Any) -> dict[str, float]:
@@ -151,19 +166,42 @@ class FinishedRun(ABC):
         options = Data.from_dict(self.settings["data"])
         weight_column = self.settings.get("engine", {}).get("sample_weight")
         schema = self._deciding_schema
-        return self._metrics(load_test(data, self.target, schema, options, weight_column))
+        rows = load_test(data, self.target, schema, options, weight_column)
+        with in_turn():
+            return self._metrics(rows)
 
     def check_versions(self) -> None:
         """Load and check the model now, if it was saved with other packages than are installed."""
         if self._compatibility.changed():
-            _ = self._model
+            self._load_for_predicting()
 
-    @cached_property
+    @loaded_once
     def _model(self) -> Any:
+        return self._checked(self._load_model, self._output)
+
+    def _load_for_predicting(self) -> object:
+        return self._model
+
+    def _checked[M](self, load: Callable[[], M], output: Callable[[M, pd.DataFrame], Any]) -> M:
         if self._compatibility.misreads_xgboost() and self._uses_xgboost():
             raise self._compatibility.refusal("has XGBoost trees that this XGBoost may misread")
         probe = self.read(PROBE) if PROBE in self.record["files"] else None
-        return self._compatibility.checked(self._load_model, self._output, probe)
+        return self._compatibility.checked(load, output, probe)
+
+    def _few(self, data: Any, options: Data | None, *, deciding: bool) -> FewRows | None:
+        """Type a few rows without pandas, if the model can take them so."""
+        return None
+
+    @cached_property
+    def _class_order(self) -> np.ndarray:
+        return pd.Index(self.classes).argsort()
+
+    @cached_property
+    def _sorted_classes(self) -> pd.Index:
+        return pd.Index(self.classes)[self._class_order]
+
+    def _sorted_proba(self, X: Typed) -> np.ndarray:
+        return normalised(self._proba(X))[:, self._class_order]
 
     @property
     def _deciding_schema(self) -> Schema:
@@ -190,7 +228,7 @@ class FinishedRun(ABC):
             raise InputError("A regression has no class probabilities.")
         if interval is None:
             if proba:
-                return self.classes, lambda X: normalised(self._proba(X))
+                return list(self._sorted_classes), self._sorted_proba
             return self.quantiles or [self.label], self._labels
         if self.classes:
             raise InputError(f"Intervals are for a regression, and {self.label!r} has classes.")
@@ -200,10 +238,14 @@ class FinishedRun(ABC):
             X, self._labels(X), interval
         )
 
-    def _explaining(self) -> tuple[list[Any], Output]:
+    @loaded_once
+    def _explainer(self) -> tuple[list[Any], Output]:
         from ml4ray.explaining.contributions import explainer_of
 
-        return explainer_of(self._model, self.schema, self.target, self.record)
+        if PROBE not in self.record["files"]:
+            raise InputError(f"The run in {self.path} is too old to explain. Fit it again.")
+        names, explain = explainer_of(self._model, self.schema, self.target, self.read(PROBE))
+        return names, in_turn()(explain)
 
     def _nothing(self, proba: bool, width: int) -> np.ndarray:
         """Return the predictions of no rows, in the type that others would have."""
@@ -214,9 +256,7 @@ class FinishedRun(ABC):
     def _in_parts(self, predict: Output, X: pd.DataFrame) -> np.ndarray:
         """Call `predict` on as many rows at a time as keep the generated features small."""
         step = max(1, FEATURE_CELLS // (self._feature_count() + len(self.classes)))
-        with quiet():
-            parts = [predict(X.iloc[at : at + step]) for at in range(0, len(X), step)]
-        return np.concatenate(parts)
+        return np.concatenate([predict(X.iloc[at : at + step]) for at in range(0, len(X), step)])
 
     def read(self, name: str) -> bytes:
         """Return one of the run's files."""
@@ -242,11 +282,11 @@ class FinishedRun(ABC):
         """Return how many features the model generates from a row."""
 
     @abstractmethod
-    def _labels(self, X: pd.DataFrame) -> np.ndarray:
+    def _labels(self, X: Typed) -> np.ndarray:
         """Return a class or a number for each typed row."""
 
     @abstractmethod
-    def _proba(self, X: pd.DataFrame) -> np.ndarray:
+    def _proba(self, X: Typed) -> np.ndarray:
         """Return a column for each class, in the order of `classes`."""
 
     @abstractmethod

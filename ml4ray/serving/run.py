@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,20 +12,25 @@ import numpy as np
 import pandas as pd
 
 from ml4ray.config import Ml4Config
-from ml4ray.config.schema import Decision
+from ml4ray.config.schema import Data, Decision
 from ml4ray.data.amounts import typed_amounts, with_amount_columns
 from ml4ray.data.columns import Schema
+from ml4ray.data.few_rows import FewRows, FewRowsReader
 from ml4ray.data.locations import Location
 from ml4ray.errors import InputError
 from ml4ray.host.jobs import use_all_cores
 from ml4ray.host.quiet import quiet
 from ml4ray.host.scratch import Scratch
+from ml4ray.inference.model import Model
+from ml4ray.inference.saving import LIGHT_MODEL
 from ml4ray.runs.layout import all_warnings, published
 from ml4ray.runs.store import Store
 from ml4ray.scoring.costs import mean_cost
 from ml4ray.scoring.rule import Rule
-from ml4ray.serving.finished import FinishedRun
+from ml4ray.scoring.thresholds import DEFAULT_CUT
+from ml4ray.serving.finished import FinishedRun, Typed
 from ml4ray.serving.outputs import estimator_output, predictor_output
+from ml4ray.serving.turns import in_turn, loaded_once
 
 if TYPE_CHECKING:
     from autogluon.tabular import TabularPredictor
@@ -83,6 +89,11 @@ class Run(FinishedRun):
         self.warnings = all_warnings(self.record)
         self._rule = self.decision and Rule(**self.decision["rule"])
         self._amounts = Decision(**self.decision["asked"]).columns if self.decision else []
+        self._labels_by_code = self.target.decode(np.arange(len(self.classes)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what holds the libraries' handles, for the copy to load again."""
+        return {k: v for k, v in vars(self).items() if k not in ("light", "_readers")}
 
     @cached_property
     def config(self) -> Ml4Config:
@@ -111,14 +122,44 @@ class Run(FinishedRun):
 
         return held_out(self.record, self.read, self.target)
 
+    @cached_property
+    def rule(self) -> Rule:
+        """How probabilities become classes: by `decision`, or else at the metric's own cut."""
+        cut = self.record["decision_threshold"]
+        default = DEFAULT_CUT if self.problem_type == "binary" else None
+        return self._rule or Rule(default if cut is None else cut)
+
     @property
     def predictor(self) -> TabularPredictor:
         """AutoGluon's own predictor, with the shipped model held in memory."""
         return self._model
 
+    @loaded_once
+    def light(self) -> Model | None:
+        """The form of the model that predicts without AutoGluon, if the run has one."""
+        if LIGHT_MODEL not in self.record["files"]:
+            return None
+        try:
+            return self._checked(lambda: pickle.loads(self.read(LIGHT_MODEL)), self._light_output)
+        except InputError as error:
+            _ = self._model  # which is refused too, if the cause is a library's version
+            warnings.warn(f"Predicting through AutoGluon, which is slower. {error}", stacklevel=2)
+            return None
+
+    def _load_for_predicting(self) -> object:
+        return self.light or self._model
+
     @cached_property
     def _deciding_schema(self) -> Schema:
         return with_amount_columns(self.schema, self._amounts)
+
+    @cached_property
+    def _readers(self) -> tuple[FewRowsReader, FewRowsReader]:
+        return FewRowsReader(self.schema), FewRowsReader(self._deciding_schema)
+
+    def _few(self, data: Any, options: Data | None, *, deciding: bool) -> FewRows | None:
+        few = None if options else self._readers[deciding].read(data)
+        return few if few and self.light and not self.light.heavy else None
 
     def _load_model(self) -> TabularPredictor:
         name = f"{self._prefix}predictor"
@@ -142,22 +183,38 @@ class Run(FinishedRun):
         return any(member["name"].startswith("XGB") for member in self.composition["models"])
 
     def _feature_count(self) -> int:
+        if self.light:
+            return self.light.encoder.width
         return len(self.predictor.feature_metadata.type_map_raw)
 
-    def _labels(self, X: pd.DataFrame) -> np.ndarray:
-        if not self._rule:
-            return self.predictor.predict(X).to_numpy()
-        return self.target.decode(self._codes(self._proba(X), X))
+    def _light_output(self, model: Model, X: Typed) -> np.ndarray:
+        heavy = {}
+        if model.heavy:
+            from ml4ray.internals.autogluon import PredictorInternals
 
-    def _codes(self, proba: np.ndarray, X: pd.DataFrame) -> np.ndarray:
+            with in_turn():
+                heavy = PredictorInternals(self.predictor).outputs(X, model.heavy)
+        return model.output(X, len(X.index), heavy)
+
+    def _labels(self, X: Typed) -> np.ndarray:
+        output = self._proba(X)
+        return self._labels_by_code[self._codes(output, X)] if self.classes else output
+
+    def _codes(self, proba: np.ndarray, X: Typed) -> np.ndarray:
         """Decide between the classes by the run's rule, or else as its predictor does."""
         binary = self.problem_type == "binary"
-        rule = self._rule or Rule(self.predictor.decision_threshold if binary else None)
+        if not (self._rule or binary):
+            return proba.argmax(axis=1)
         output = (proba[:, 1] if binary else proba).astype("float64")
-        return rule.decide(output, typed_amounts(X, self._amounts))
+        amounts = {name: pd.Series(X[name]) for name in self._amounts}
+        return self.rule.decide(output, typed_amounts(amounts, self._amounts))
 
-    def _proba(self, X: pd.DataFrame) -> np.ndarray:
-        return self._output(self.predictor, X)
+    def _proba(self, X: Typed) -> np.ndarray:
+        """Return the model's output, which for a regression is its prediction."""
+        if self.light:
+            return self._light_output(self.light, X)
+        with in_turn():
+            return self._output(self.predictor, X)
 
     def _metrics(self, rows: Rows) -> dict[str, float]:
         from ml4ray.scoring.losses import Loss
@@ -165,7 +222,7 @@ class Run(FinishedRun):
         from ml4ray.serving.metrics import defined, standard_metrics
 
         predictor, task, weights = self.predictor, self.target.task, rows.weights
-        output = self._in_parts(lambda X: self._output(predictor, X), rows.X).astype("float64")
+        output = self._in_parts(self._proba, rows.X).astype("float64")
         if self.quantiles:
             return {
                 "pinball_loss": Loss("pinball", levels=self.target.quantiles)(
@@ -217,10 +274,12 @@ class RecipeRun(FinishedRun):
     def _feature_count(self) -> int:
         return self.search.best_estimator_[-1].n_features_in_
 
-    def _labels(self, X: pd.DataFrame) -> np.ndarray:
+    @in_turn()
+    def _labels(self, X: Typed) -> np.ndarray:
         return self.target.decode(np.ravel(self.search.predict(X)))
 
-    def _proba(self, X: pd.DataFrame) -> np.ndarray:
+    @in_turn()
+    def _proba(self, X: Typed) -> np.ndarray:
         if not hasattr(self.search, "predict_proba"):
             raise InputError("This run's model gives no probabilities.")
         return self.search.predict_proba(X)

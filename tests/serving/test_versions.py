@@ -64,14 +64,14 @@ def test_a_loaded_model_predicts_as_it_did_or_is_refused(shift, factor, recorded
         if (shift, factor) == (0, 1):
             pd.testing.assert_series_equal(load(path).predict(new), expected)
         else:
-            cause = r"saved with xgboost 3\.1\.3 \(here 3\.4" if recorded else "have been changed"
+            cause = r"saved with xgboost 3\.1\.3 \(here 3\.5" if recorded else "have been changed"
             with pytest.raises(InputError, match=cause):
                 load(path) if recorded else load(path).predict(new)
 
 
 def test_a_run_of_a_newer_xgboost_is_refused_and_can_be_refitted(tmp_path):
-    saved_with(boosted(), tmp_path, xgboost="3.5.1", numpy="2.0.0")
-    with pytest.raises(InputError, match=r"xgboost 3\.5\.1 \(here 3\.4.*numpy 2\.0\.0"):
+    saved_with(boosted(), tmp_path, xgboost="3.6.1", numpy="2.0.0")
+    with pytest.raises(InputError, match=r"xgboost 3\.6\.1 \(here 3\.5.*numpy 2\.0\.0"):
         load(tmp_path)
     again = refit(load(tmp_path, lazy=True), toys.table("regression"))
     assert again.winners == boosted().winners
@@ -86,11 +86,11 @@ def test_a_run_without_a_probe_is_refused_only_if_it_uses_the_newer_xgboost(tmp_
         (path / "run.json").write_text(json.dumps(record))
         return load(path)
 
-    for version in ("3.5.1", "3.10.0", "2.1.4"):
+    for version in ("3.6.1", "3.10.0", "2.1.4"):
         with pytest.raises(InputError, match=f"may misread.*xgboost {version}"):
             reopened(boosted(), version)
     table, lightgbm = toys.table(), fit_pipeline(toys.table(), "y", toys.config())
-    for run, version in ((boosted(), "3.0.5"), (boosted(), "3.4.9"), (lightgbm, "3.5.1")):
+    for run, version in ((boosted(), "3.0.5"), (boosted(), "3.5.9"), (lightgbm, "3.6.1")):
         assert reopened(run, version).predict(table).equals(run.predict(table))
 
 
@@ -145,9 +145,9 @@ def test_every_range_is_closed_and_both_locks_give_one_xgboost():
     required = [Requirement(line) for line in project["dependencies"]]
     assert [r.name for r in required if "<" not in str(r.specifier)] == []
     (allowed,) = {r.specifier for r in required if r.name.startswith("xgboost")}
-    assert list(allowed.filter(["3.0.5", "3.1.3", "3.2.0", "3.4.1", "3.5.0"])) == ["3.4.1"]
+    assert list(allowed.filter(["3.0.5", "3.2.0", "3.4.1", "3.5.1", "3.6.0"])) == ["3.5.1"]
     for lock in ("requirements.lock", "requirements-dev.lock"):
         pins = re.findall(r"^([\w-]+)==(\S+)", (ROOT / lock).read_text(), re.MULTILINE)
-        assert {version for name, version in pins if name.startswith("xgboost")} == {"3.4.1"}
+        assert {version for name, version in pins if name.startswith("xgboost")} == {"3.5.1"}
         ranges = {r.name.replace(".", "-"): r.specifier for r in required}
         assert all(version in ranges[name] for name, version in pins if name in ranges)
