@@ -1,9 +1,10 @@
 """Writing predictions as they come, to a file that appears only once it is whole."""
 
+import io
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
@@ -18,7 +19,7 @@ from ml4ray.runs import outages
 from ml4ray.runs.store import Store
 from ml4ray.runs.tables import inert
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+TEXT_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 def write_predictions(batches: Iterator[pd.DataFrame], out: str) -> int:
@@ -28,32 +29,49 @@ def write_predictions(batches: Iterator[pd.DataFrame], out: str) -> int:
     with an apostrophe. If the storage fails, a RunError is raised and `out` stays as it was.
     """
     store, suffix = Store(out), PurePosixPath(out).suffix.lower()
-    if suffix not in (*_SEPARATORS, ".parquet"):
+    if suffix not in (*TEXT_SEPARATORS, ".parquet"):
         raise InputError(f"--out must end in .csv, .tsv or .parquet; got {out!r}.")
-    target = Path(os.path.realpath(store.local)) if store.local else None
-    if target and target.is_dir():
+    if store.local and store.local.is_dir():
         raise InputError(f"--out must be a file, and {out} is a folder.")
     first = next(batches)  # a table that cannot be predicted is refused before anything is made
-    beside = target.parent if target else None
+    with beside(out) as (folder, target):
+        file = folder / "predictions"
+        with file.open("wb") as sink:
+            rows = _write(first, batches, sink, suffix)
+            sink.flush()
+            os.fsync(sink.fileno())
+        if target:
+            file.replace(target)
+        else:
+            store.waiting(outages.Patience(outages.LONG_SECONDS)).upload(file, "")
+    return rows
+
+
+def as_parquet(batches: Iterator[pd.DataFrame]) -> bytes:
+    """Return the file that `write_predictions` would write."""
+    sink = io.BytesIO()
+    _write(next(batches), batches, sink, ".parquet")
+    return sink.getvalue()
+
+
+@contextmanager
+def beside(out: str) -> Iterator[tuple[Path, Path | None]]:
+    """Yield a temporary folder, and the path of a local `out`, to which its files can be renamed.
+
+    The system's errors in the block become ours.
+    """
+    local = Store(out).local
+    target = Path(os.path.realpath(local)) if local else None
     try:
-        if beside:
-            beside.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".ml4ray-", dir=beside) as folder:
-            file = Path(folder, "predictions")
-            with file.open("wb") as sink:
-                rows = _write(first, batches, sink, suffix)
-                sink.flush()
-                os.fsync(sink.fileno())
-            if target:
-                file.replace(target)
-            else:
-                store.waiting(outages.Patience(outages.LONG_SECONDS)).upload(file, "")
+        if target:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".ml4ray-", dir=target and target.parent) as folder:
+            yield Path(folder), target
     except OSError as error:
         place = out if target else f"{out} by way of the temporary folder"
         bad_path = isinstance(error, PermissionError | FileExistsError | NotADirectoryError)
         kind = InputError if bad_path else RunError
         raise kind(f"Cannot write {place}: {error.strerror or error}.") from None
-    return rows
 
 
 def _write(first: pd.DataFrame, rest: Iterator[pd.DataFrame], sink: BinaryIO, suffix: str) -> int:
@@ -62,7 +80,7 @@ def _write(first: pd.DataFrame, rest: Iterator[pd.DataFrame], sink: BinaryIO, su
     if suffix == ".parquet":
         writer = pyarrow.parquet.ParquetWriter(sink, schema)
     else:
-        options = pyarrow.csv.WriteOptions(delimiter=_SEPARATORS[suffix])
+        options = pyarrow.csv.WriteOptions(delimiter=TEXT_SEPARATORS[suffix])
         writer = pyarrow.csv.CSVWriter(sink, schema, write_options=options)
     with closing(writer):
         for batch in chain([first], rest):
