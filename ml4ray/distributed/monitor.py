@@ -33,7 +33,6 @@ class JournalMonitor:
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._used: dict[str, float] = defaultdict(float)
         self._gpu_seconds: dict[str, float] = defaultdict(float)
-        self._without_gpu: set[str] = set()  # the studies that the user was warned of
         self._count(journal.results)
         self._shown = 0.0
         self._logged = time.monotonic()
@@ -71,12 +70,10 @@ class JournalMonitor:
             study, why = result.study, result.score.detail.get("no_gpu")
             self._used[study] += result.core_seconds
             self._gpu_seconds[study] += result.gpu_seconds
-            if why and study not in self._without_gpu:
-                self._without_gpu.add(study)
-                self._journal.warn(
-                    f"A fit of {study} reserved a GPU on the node {result.node}, but trained on "
-                    f"CPUs: {why}."
-                )
+            if why:
+                warning = f"A fit of {study} reserved a GPU but trained on CPUs"
+                if not any(given.startswith(warning) for given in self._journal.warnings):
+                    self._journal.warn(f"{warning}, on the node {result.node}: {why}.")
 
     def _progress(self, *, logged: bool) -> None:
         left = max(0, self._deadline - time.time()) if math.isfinite(self._deadline) else None

@@ -20,6 +20,8 @@ from ml4ray.scoring.losses import Loss
 _TAKE_HINTS = ("Logloss", "MultiClass", "RMSE", "Poisson")  # MAE, for one, fails with a hint
 MIN_DELTA = 1e-5  # of a deviance, which creeps on for ever where the labels are 0
 GPU_MEMORY = 0.9  # of a fit's share. CatBoost takes at once what it may, and by default nearly all
+# Within these, copying the history for a callback comes to take longer than a round does.
+SMALL_ROWS, MANY_ROUNDS = 20_000, 2000
 HIGHEST_POWER = 1.99  # CatBoost has no gamma loss, and refuses a Tweedie power of 2
 
 
@@ -71,27 +73,34 @@ class CatBoost(LossFamily, CatBoostModel):
         if any(directions := self.monotone(train.get_feature_names())):
             params["monotone_constraints"] = directions
         kind = catboost.CatBoostRegressor if regression else catboost.CatBoostClassifier
-        if num_gpus:
+        self.model = self._train(kind, params, (train, val), stopper, metric, num_gpus)
+        self.params_trained["iterations"] = self.model.tree_count_
+
+    def _train(
+        self,
+        kind: type[catboost.CatBoost],
+        params: dict[str, Any],
+        pools: tuple[catboost.Pool, catboost.Pool | None],
+        stopper: Stopper,
+        metric: str,
+        gpus: float,
+    ) -> catboost.CatBoost:
+        (train, val), losses = pools, partial(_losses, metric)
+        if gpus:
             # On a GPU, the default boosting type would change with the rounds of each stage.
             on_gpu = {"boosting_type": "Plain", **params, "task_type": "GPU", "devices": "0"}
-            on_gpu["gpu_ram_part"] = GPU_MEMORY * num_gpus
+            on_gpu["gpu_ram_part"] = GPU_MEMORY * gpus
             try:
-                losses = partial(_losses, metric)
-                self.model = train_in_stages(kind, on_gpu, train, val, stopper, losses)
+                return train_in_stages(kind, on_gpu, pools, stopper, losses)
             except catboost.CatBoostError as error:
-                if stopper.rounds or is_gpu_full(error):
+                if stopper.seen or is_gpu_full(error):
                     raise
-                self.no_gpu = f"CatBoost says: {str(error).splitlines()[0]}"
-        if self.no_gpu or not num_gpus:
-            self.model = kind(**params)
-            self.model.fit(
-                train,
-                eval_set=val,
-                use_best_model=val is not None,
-                callbacks=[_Callback(stopper, None if val is None else metric)],
-                logging_level="Silent",
-            )
-        self.params_trained["iterations"] = self.model.tree_count_
+                self.no_gpu = f"CatBoost says {str(error).splitlines()[0]!r}"
+        callback = _Callback(stopper, None if val is None else metric)
+        if train.num_row() <= SMALL_ROWS and params["iterations"] > MANY_ROUNDS:
+            return train_in_stages(kind, params, pools, stopper, losses, callback)
+        options = {"use_best_model": val is not None, "logging_level": "Silent"}
+        return kind(**params).fit(train, eval_set=val, callbacks=[callback], **options)
 
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         X, threads = self.preprocess(X, **kwargs), self.prediction_threads(-1)

@@ -44,6 +44,12 @@ class Stopper:
         self.loss = math.inf
         self.rounds = 0  # up to and including the best one
         self.ending: Ending = "converged"
+        self.ended = False
+
+    @property
+    def seen(self) -> int:
+        """The rounds that it has been told of."""
+        return len(self._best_so_far)
 
     def stop_after(self, loss: float | None) -> bool:
         """Take a round's validation loss, or None if nothing validates, and say whether to stop."""
@@ -51,22 +57,21 @@ class Stopper:
 
     def stop_after_all(self, losses: Iterable[float | None]) -> bool:
         """Take the losses of several rounds. They are trained, so the clock discards none."""
-        if any(map(self._has_ended, losses)):
-            return True
-        if time.monotonic() >= self._deadline or self._halted():
-            self.ending = "clock"
-        return self.ending == "clock"
+        self.ended = any(map(self._has_ended, losses))
+        if not self.ended and (time.monotonic() >= self._deadline or self._halted()):
+            self.ended, self.ending = True, "clock"
+        return self.ended
 
     def affords(self, rounds: int, seconds_each: float, least: int) -> int:
         """Return how many of these further rounds there is time for. Below `least`, time is up."""
         affordable = (self._deadline - time.monotonic()) / seconds_each
-        if affordable < least:
-            self.ending = "clock"
+        if affordable < min(least, rounds):
+            self.ended, self.ending = True, "clock"
             return 0
         return int(min(rounds, affordable))
 
     def _has_ended(self, loss: float | None) -> bool:
-        done = len(self._best_so_far) + 1
+        done = self.seen + 1
         improved = loss is None or done == 1 or loss < self.loss - self._min_delta
         if improved:
             self.rounds, self.loss = done, math.inf if loss is None else loss

@@ -104,14 +104,6 @@ class XGBoost(LossFamily, XGBoostModel):
         # In a sparse matrix a zero is a missing value, which no constraint orders.
         return matrix.toarray() if self.params_aux.get("monotone") else matrix
 
-    def matrix_features(self) -> list[str]:
-        """Return the feature that each of the booster's columns comes from."""
-        if not self._ohe:
-            return list(self._features_internal)
-        encoder = self._ohe_generator
-        levels = [name for name in encoder.cat_cols for _ in encoder.labels[name]]
-        return levels + encoder.other_cols
-
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         self.model.set_param({"nthread": self.prediction_threads(0)})
         return self.model.inplace_predict(self.preprocess(X, **kwargs), validate_features=False)
