@@ -67,7 +67,7 @@ def replace_rule(
             (bundle / name).write_bytes(run.read(name))
         (bundle / UNSEEN).write_bytes(unseen.to_parquet())
         if run.problem_type == "binary":
-            run.check_versions()
+            _ = run.predictor  # refuses one that these libraries would misread
             set_cut(load_predictor(bundle / "predictor"), record["decision_threshold"])
         page = run.read("report.html").decode()
         page = with_decisions(page, record, unseen, decided.codes)

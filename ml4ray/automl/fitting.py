@@ -93,9 +93,11 @@ def fit_members(
         predictor, blend = _fit(final, plan, journal, seconds, path)
     with journal.stage("evaluate"):
         fastest = config.deployment.max_inference_seconds_per_row
-        if fastest:
+        if fastest and blend:
+            limited = predictor, dataset, problem.objective, fastest
+            blend = evaluation.blend_fast_enough(*limited, refit=refit) or blend
+        elif fastest:
             evaluation.choose_fast_enough(predictor, dataset.rows.X, fastest, refit=refit)
-        blend = blend if PredictorInternals(predictor).is_blend(predictor.model_best) else None
         if problem.searched and config.engine.weighted_ensemble:
             predictor.delete_models(models_to_keep=predictor.model_best, dry_run=False)
         for_cut = partial(_rows_for_cut, problem, final, plan, predictor, end - journal.seconds)
@@ -107,8 +109,8 @@ def fit_members(
         usual = max(IMPORTANCE_SHARE * journal.seconds, IMPORTANCE_SECONDS)
         most = IMPORTANCE_SHARE_LEFT * (end - journal.seconds)
         out_of_fold = problem.folds.bagged and evaluated.tuning is None
-        last_fold = problem.folds.bag[-1].val if out_of_fold else None
-        importance = feature_importance(predictor, evaluated.scored, usual, most, last_fold)
+        folds = problem.folds.bag if out_of_fold else []
+        importance = feature_importance(predictor, evaluated.scored, usual, most, folds)
 
     members: dict[str, list[dict[str, Any]]] = {spec.name: [] for spec in problem.specs}
     for member in _among(plan, predictor.model_names()):

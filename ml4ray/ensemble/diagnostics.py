@@ -1,7 +1,6 @@
 """What the report shows of a fitted predictor, beyond its scores."""
 
-from contextlib import nullcontext
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,10 @@ from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.models.family import Family
 from ml4ray.review.importance import Allowance, Importance, permutation_importance
 from ml4ray.scoring.scored import Scored
+from ml4ray.splits.policy import Fold
+
+FOLD_SECONDS = 0.03  # to load one member's model of a fold, and to call it once
+ENOUGH_ROWS = 500  # for importance, so that no further fold is loaded
 
 
 def feature_importance(
@@ -22,20 +25,33 @@ def feature_importance(
     scored: Scored,
     seconds: float,
     most_seconds: float,
-    last_fold: np.ndarray | None = None,
+    folds: Sequence[Fold] = (),
 ) -> Importance:
     """Return the score lost when a column is shuffled, on as many unseen rows as `seconds` afford.
 
-    Where `scored` is out of fold, the rows of the `last_fold` go through that fold's models alone.
+    Where `scored` is out of fold, each row goes through the models of its own of the `folds` alone.
     """
-    inside = PredictorInternals(predictor)
+    inside, target = PredictorInternals(predictor), scored.target
     per_row = inside.prediction_seconds(predictor.model_best) or 1e-5
-    if last_fold is not None:
-        scored = scored.take(np.flatnonzero(scored.rows.X.index.isin(last_fold)))
-    predict = partial(best_output, predictor, target=scored.target)
+    numbers = range(len(folds))[::-1]
+    if folds:
+        affordable = min(seconds, most_seconds) / 2 / (FOLD_SECONDS * len(inside.members()))
+        numbers = numbers[: max(1, int(min(affordable, 1 + ENOUGH_ROWS / len(folds[-1].val))))]
+        rows = np.concatenate([folds[number].val for number in numbers])
+        scored = scored.take(np.flatnonzero(scored.rows.X.index.isin(rows)))
+
+    def predict(X: pd.DataFrame) -> np.ndarray:
+        if not folds:
+            return best_output(predictor, X.reset_index(drop=True), target)
+        output = np.empty((len(X), *scored.output.shape[1:]))
+        for number in numbers:
+            if (own := X.index.isin(folds[number].val)).any():
+                with inside.fold_only(number):
+                    output[own] = best_output(predictor, X[own].reset_index(drop=True), target)
+        return output
+
     allowance = Allowance(seconds, most_seconds, per_row)
-    with nullcontext() if last_fold is None else inside.last_fold_only():
-        return permutation_importance(predict, scored, inside.features.features_in, allowance)
+    return permutation_importance(predict, scored, inside.features.features_in, allowance)
 
 
 def composition(predictor: TabularPredictor) -> dict[str, Any]:

@@ -68,7 +68,7 @@ class Histogram:
                 lower, upper = ("up to", "above") if tied else ("below", "at least")
                 options[f"{lower} {value}"] = below[number]
                 options[f"{upper} {value}"] = below[-1] - below[number]
-        options = {"missing": shares[:, -1]} | options
+        options = {"missing": shares[:, -1]} | (options or {"present": 1 - shares[:, -1]})
         name, (before, after) = max(options.items(), key=lambda o: round(o[1][1] - o[1][0], 9))
         return {"rows": name, "training_share": float(before), "share": float(after)}
 

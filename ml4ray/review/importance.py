@@ -50,18 +50,21 @@ def permutation_importance(
 ) -> Importance:
     """Shuffle columns of rows that the model has not seen.
 
-    Less time means fewer rows, then fewer columns, but always some of each.
+    `predict` gets several copies of each row, under its own index. Less time means fewer rows,
+    then fewer columns, but always some of each.
     """
     begun, rng, X = time.perf_counter(), np.random.default_rng(0), scored.rows.X
     count, columns = _size(len(X), len(names), X.shape[1], allowance)
     chosen = names if columns >= len(names) else _likeliest(scored, names)[:columns]
     sample = _sample(scored, count, rng)
     donors = X.iloc[rng.choice(len(X), len(sample.rows), replace=False)]
-    blocks = stratified_parts(sample.rows.y, min(BLOCKS, len(sample.rows) // 2) or 1)
+    # Every block needs each class. Blocks with like numbers, though, would hide part of the noise.
+    strata = sample.rows.y if scored.target.classes else rng.permutation(len(sample.rows))
+    blocks = stratified_parts(strata, min(BLOCKS, len(strata) // 2) or 1)
     scores: list[list[float]] = []
     for frames in _batches(sample.rows.X, donors, [None, *chosen]):
         started = time.perf_counter()
-        for output in np.split(predict(pd.concat(frames, ignore_index=True)), len(frames)):
+        for output in np.split(predict(pd.concat(frames)), len(frames)):
             shuffled = replace(sample, output=output, decisions=None).at_own_cut()
             scores.append([shuffled.score(), *map(shuffled.score, blocks)])
         now = time.perf_counter()

@@ -51,7 +51,7 @@ def _predictions(record: Mapping[str, Any], read: Read, target: Target, part: Pa
     places = unseen.rows.X.index.get_indexer(numbers)
     output, index = unseen.output[places[places >= 0]], numbers.index[places >= 0]
     if not target.classes:
-        return pd.DataFrame(output, index, list(target.quantiles) or ["prediction"])
+        return pd.DataFrame(output, index, pd.Index(target.quantiles or ["prediction"]))
     if output.ndim == 1:
         output = np.column_stack([1 - output, output])
     else:  # stored in single precision

@@ -20,11 +20,17 @@ from ml4ray.review.training_summary import TrainingSummary
 from ml4ray.runs.layout import INTERVALS, TRAINING_SUMMARY
 from ml4ray.runs.record import location_of
 from ml4ray.scoring.best_constant import best_constant, predicting
-from ml4ray.scoring.goals import BestMetric, LowestCost, goal_of
+from ml4ray.scoring.goals import BestMetric, Goal, LowestCost, goal_of
 from ml4ray.scoring.intervals import REPORTED
 from ml4ray.serving.finished import FinishedRun
 from ml4ray.serving.metrics import standard_metrics
-from ml4ray.serving.new_rows import AnyRun, NewRows, Predicted, check_comparable
+from ml4ray.serving.new_rows import (
+    AnyRun,
+    NewRows,
+    Predicted,
+    check_comparable,
+    has_lost_its_metric,
+)
 from ml4ray.serving.run import Run, load
 
 
@@ -66,11 +72,15 @@ def evaluate(
         ours = new.predicted_by(run, unpredicted)
         theirs = new.predicted_by(other, unpredicted) if other else None
         scored, training = ours.scored, _training_summary(run)
-        constant = best_constant(scored.rows, run.target, scored.metric) if not training else None
-        constant = np.asarray(training.constant if training else constant)
-        measures, comparison = _measures(run, ours), None
+        if training and not has_lost_its_metric(run):
+            constant = np.asarray(training.constant)
+        else:
+            constant = best_constant(scored.rows, run.target, scored.metric)
+        notes = list(_notes(new, training, data, other))
+        goal = _goal(new, notes)
+        measures, comparison = _measures(ours, goal), None
         if other and theirs:
-            comparison = {"run": other.path, **_gate(measures, _measures(run, theirs), min_gain)}
+            comparison = {"run": other.path, **_gate(measures, _measures(theirs, goal), min_gain)}
         beside = theirs.scored if theirs else None
         return {
             "run": run.path,
@@ -84,7 +94,7 @@ def evaluate(
             "by": {name: breakdown(each, scored, constant, beside) for name, each in segments},
             "drift": drifted(training.histograms, new.rows, run.target) if training else None,
             "against": comparison,
-            "notes": list(_notes(new, training, data, other)),
+            "notes": notes,
         }
 
 
@@ -114,13 +124,23 @@ def _training_summary(run: AnyRun) -> TrainingSummary | None:
     return TrainingSummary(**json.loads(run.read(TRAINING_SUMMARY)))
 
 
-def _measures(run: AnyRun, predicted: Predicted) -> list[Measure]:
-    """Return the run's metric, and then the measure of any decision rule that it has."""
-    scored = predicted.scored
-    goal = goal_of(run.config.decision, run.target, scored.rows) if isinstance(run, Run) else None
-    measures = [Measure.of_metric(scored)]
+def _goal(new: NewRows, notes: list[str]) -> Goal | None:
+    """Return what the run's decision rule aims at, if one number measures that."""
+    if not isinstance(new.run, Run):
+        return None
+    try:
+        goal = goal_of(new.run.config.decision, new.run.target, new.rows)
+    except InputError as error:  # such as a metric of the user's that is not installed here
+        notes.append(f"The decision rule is neither measured nor compared. {error}")
+        return None
     # The other goals hold one rate and raise another, so one number does not rank two rules.
-    if isinstance(goal, LowestCost | BestMetric):
+    return goal if isinstance(goal, LowestCost | BestMetric) else None
+
+
+def _measures(predicted: Predicted, goal: Goal | None) -> list[Measure]:
+    scored = predicted.scored
+    measures = [Measure.of_metric(scored)]
+    if goal:
         measures.append(Measure.of_goal(goal, scored.rows, predicted.answers, scored.groups))
     return measures
 
@@ -140,6 +160,8 @@ def _gate(ours: list[Measure], theirs: list[Measure], min_gain: float | None) ->
 
 def _held_out(run: AnyRun) -> dict[str, Any] | None:
     """Return the score that the run quotes for itself. A recipe may have set no rows aside."""
+    if has_lost_its_metric(run):
+        return None
     if isinstance(run, Run):
         return {key: run.held_out[key] for key in ("kind", "value", "interval")}
     for side, kind in (("test", "holdout"), ("validation", "validation, optimistic")):
@@ -185,6 +207,12 @@ def _notes(
             yield f"{run.path} was fitted on this file. Rows that it has seen flatter its score."
     if new.left_out:
         yield f"{new.left_out:,} rows have no label, or hold totals, and are left out."
+    if has_lost_its_metric(new.run):
+        yield (
+            f"The run's own metric, {new.run.record['eval_metric']}, runs only on the Python that "
+            "saved it, so the default metric stands in. To get it back, name it in "
+            "`ml4ray refit --set eval_metric=...`."
+        )
     if training is None:
         again = "`ml4ray refit` makes" if isinstance(new.run, Run) else "Fitting it again makes"
         yield (

@@ -1,5 +1,6 @@
 """A table of labelled rows, typed as a run's own were, with the run's predictions of them."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -70,10 +71,12 @@ class NewRows:
         run, rows = self.run, replace(self.rows, X=self.rows.X.iloc[:, :0])
         if isinstance(run, RecipeRun):
             metric = recipe_metric(run.search)
-        elif run.record["custom_metric"]:
+        elif run.record["custom_metric"] and not has_lost_its_metric(run):
             metric = Metric(run.predictor.eval_metric, None)
         else:
-            metric = resolve_metric(run.config, run.target.task, rows.y, weighted=False)
+            default = {"eval_metric": None} if has_lost_its_metric(run) else {}
+            config = run.config.model_copy(update=default)
+            metric = resolve_metric(config, run.target.task, rows.y, weighted=False)
         names = (name if name in self.opened.table else None for name in _split_names(run))
         groups, times = (None if name is None else self.column(name) for name in names)
         times = None if times is None or times.dtype.kind not in "Mf" else times
@@ -102,6 +105,12 @@ class NewRows:
             output = estimator_output(model.search, self.rows.X)
         scored = replace(unpredicted, output=output, decisions=decisions if by_class else None)
         return Predicted(scored, codes, proba)
+
+
+def has_lost_its_metric(run: AnyRun) -> bool:
+    """Return whether its metric is a user's, as bytecode that may crash a different Python."""
+    saved = run.record["versions"].get("python", "unknown").split(".")[:2]
+    return bool(run.record.get("custom_metric")) and saved != [*map(str, sys.version_info[:2])]
 
 
 def check_comparable(run: AnyRun, other: AnyRun) -> None:
