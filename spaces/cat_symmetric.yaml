@@ -10,8 +10,8 @@ cuda: true
 gpu:
   monotone: false
   quantiles: false
-  lacks: [rsm, colsample_bylevel, monotone_constraints, langevin, diffusion_temperature,
-          posterior_sampling, model_shrink_rate, model_shrink_mode, sampling_frequency]
+  lacks: [rsm, colsample_bylevel, monotone_constraints, posterior_sampling,
+          model_shrink_rate, model_shrink_mode, sampling_frequency]
   changes:
     parameters:
       rsm: null

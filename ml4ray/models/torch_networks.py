@@ -21,3 +21,8 @@ class TorchNetwork(_TorchFamily, TabularNeuralNetTorchModel):
 
 class FastaiNetwork(_TorchFamily, NNFastAiTabularModel):
     """The spec FASTAI."""
+
+    def save(self, path: str | None = None, verbose: bool = True) -> str:
+        if path:  # AutoGluon writes the network to the model's own folder, whatever it is given
+            self.set_contexts(path)
+        return super().save(path, verbose)

@@ -56,7 +56,7 @@ def test_a_cluster_without_gpus_is_refused_before_any_fit(cluster, tmp_path):
 
 
 def test_a_study_waits_only_so_long_for_a_gpu(cluster):
-    with pytest.raises(NoWorkers, match="offered Ray a GPU .* 'XGB:gbtree' cannot be fitted"):
+    with pytest.raises(NoWorkers, match=r"offered Ray a GPU .* 'XGB:gbtree' cannot be fitted"):
         search(whole_gpus(), toys.ToyEvaluator(), worker_wait=0.5)
 
 
