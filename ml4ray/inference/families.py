@@ -52,7 +52,8 @@ class Layout:
 def light_fit(model: Any, layout: Layout) -> Learner | None:
     """Return None for any other class, also a subclass, which may predict in its own way."""
     convert = _BY_CLASS.get(f"{type(model).__module__}:{type(model).__name__}")
-    return convert(model, FitInternals(model), layout) if convert else None
+    inside = FitInternals(model)
+    return convert(model, inside, layout) if convert and not inside.generates_features() else None
 
 
 def _inputs(

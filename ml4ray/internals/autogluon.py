@@ -214,6 +214,10 @@ class FitInternals:
     def __init__(self, model: AbstractModel) -> None:
         self._model = model
 
+    def generates_features(self) -> bool:
+        """Return whether one of AutoGluon's generators adds features for this model alone."""
+        return self._model._model_specific_feature_generators not in (None, "NOTSET")
+
     def columns(self) -> dict[str, str]:
         """Return the features that it uses, in order, by the names that it gives them."""
         renamed = getattr(self._model, "_features_internal_map", None) or {}
