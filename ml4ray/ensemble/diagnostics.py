@@ -35,6 +35,7 @@ def feature_importance(
     per_row = inside.prediction_seconds(predictor.model_best) or 1e-5
     numbers = range(len(folds))[::-1]
     if folds:
+        per_row /= len(folds)
         affordable = min(seconds, most_seconds) / 2 / (FOLD_SECONDS * len(inside.members()))
         numbers = numbers[: max(1, int(min(affordable, 1 + ENOUGH_ROWS / len(folds[-1].val))))]
         rows = np.concatenate([folds[number].val for number in numbers])

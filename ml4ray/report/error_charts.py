@@ -10,6 +10,7 @@ from ml4ray.report.figures import (
     MAX_POINTS,
     PERCENT,
     Figure,
+    bar_trace,
     figure,
     label,
     line,
@@ -83,6 +84,7 @@ def dependence(scored: Scored, column: str) -> Figure:
     names, data = [label(name) for name, _ in members], []
     for (title, each), colour in zip(series.items(), COLOURS, strict=False):
         means = [float(np.average(each[at], weights=weights[at])) for _, at in members]
-        data.append(line(names, means, title, colour, markers=True, width=2 * ordered))
+        bars = bar_trace(colour, orientation="v", name=title, x=names, y=means)
+        data.append(line(names, means, title, colour, markers=True) if ordered else bars)
     title, axis = ("Probability", PERCENT) if target.classes else ("Mean", {})
     return figure(data, column, title, 320, xaxis=_NAMES, yaxis=axis)

@@ -98,7 +98,6 @@ def _coverage(scored: Scored, intervals: Intervals) -> Figure | None:
             continue
         inside = (lower <= rows.y) & (rows.y <= upper)
         reached[share] = [float(np.average(inside[at], weights=weights[at])) for at in parts]
-    # Numbered, as two parts may have the same mean.
-    names = [f"{n}: {predicted[at].mean():.4g}" for n, at in enumerate(parts, start=1)]
-    title = "Rows by their prediction, with its mean"
+    names = [str(number + 1) for number in range(len(parts))]
+    title = "Equal parts of the rows, the lowest predictions first"
     return error_charts.coverage(reached, names, title) if reached and parts else None

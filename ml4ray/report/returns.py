@@ -8,6 +8,7 @@ from ml4ray.fits.outcomes import StudyOutcome
 from ml4ray.fits.records import FitResult
 
 SHARES = (1 / 8, 1 / 4, 1 / 2, 1)  # of the search's core-minutes
+APART = 1.4  # a share this close to the first candidate's would repeat it
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def doublings(steps: Sequence[Step]) -> list[tuple[Step, float | None]]:
     """Return the first candidate and each later doubling, with its gain for each core-minute."""
     marks = [steps[0]]
     for spent in (share * steps[-1].core_minutes for share in SHARES):
-        if spent > steps[0].core_minutes:
+        if spent > steps[0].core_minutes * (1 if spent == steps[-1].core_minutes else APART):
             marks.append(Step(spent, max(s.score for s in steps if s.core_minutes <= spent)))
     rates = [(b.score - a.score) / (b.core_minutes - a.core_minutes) for a, b in pairwise(marks)]
     return list(zip(marks, [None, *rates], strict=True))

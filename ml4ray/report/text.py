@@ -16,7 +16,9 @@ def duration(seconds: float) -> str:
 
 
 def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.5g}"
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if 99_999 < abs(value) < 1e12 else f"{value:.5g}"
 
 
 def table(rows: Iterable[Sequence[object]]) -> list[str]:

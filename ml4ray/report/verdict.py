@@ -38,8 +38,8 @@ def points_to_check(record: dict[str, Any], found: dict[str, Any]) -> list[str]:
             f"is {best['segment']}, with {number(best['value'])}"
         )
     margins = record["feature_importance_margins"]
-    lost = record["feature_importance"].items()
-    if clear := [name for name, value in lost if value > (margins[name] or 0)][:3]:
+    lost = list(record["feature_importance"].items())[:3]
+    if clear := [name for name, value in lost if value > (margins[name] or 0)]:
         lines.append(f"It relies most on {', '.join(clear)}")
     return [line for line in lines if line]
 

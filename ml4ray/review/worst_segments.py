@@ -1,7 +1,7 @@
 """The search for segments in which a model errs more than elsewhere."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,21 @@ MOST_COLUMNS = 40
 MOST_SEGMENTS = 6
 LEAST_ROWS = 30
 LEAST_RATIO = 1.2
+MOST_SHARED = 0.6  # of two segments' rows, above which they are one finding
 FALSE_ALARMS = 0.05  # the chance of naming any segment, where all are alike
+
+
+@dataclass(frozen=True)
+class _Found:
+    column: str
+    name: str
+    at: np.ndarray  # the positions of its rows
+    least_ratio: float  # that chance leaves room for
+    ratio: float
+
+    def repeats(self, other: _Found) -> bool:
+        shared = np.isin(self.at, other.at).sum()
+        return bool(shared > MOST_SHARED * max(len(self.at), len(other.at)))
 
 
 def row_losses(scored: Scored) -> tuple[str, np.ndarray]:
@@ -45,17 +59,20 @@ def worst_segments(
     found = []
     for column, members in columns.items():
         rated = [
-            (*_ratio(losses[at], weights[at], bar), name, at)
+            _Found(column, name, at, *_ratio(losses[at], weights[at], bar))
             for name, at in members
             if len(at) >= LEAST_ROWS and name != OTHERS and weights[at].any()
         ]
-        if clear := [each for each in rated if each[0] > 1 and each[1] >= LEAST_RATIO]:
-            found.append((column, *max(clear, key=lambda each: each[0])))
+        if clear := [each for each in rated if each.least_ratio > 1 and each.ratio >= LEAST_RATIO]:
+            found.append(max(clear, key=lambda each: each.least_ratio))
     bare = replace(scored, rows=replace(scored.rows, X=scored.rows.X.iloc[:, :0]))
-    surest = sorted(found, key=lambda each: -each[1])[:MOST_SEGMENTS]
+    surest: list[_Found] = []
+    for each in sorted(found, key=lambda each: -each.least_ratio):
+        if len(surest) < MOST_SEGMENTS and not any(each.repeats(other) for other in surest):
+            surest.append(each)
     return [
-        figures(name, bare.take(at), constant) | {"column": column, "ratio": ratio}
-        for column, _, ratio, name, at in sorted(surest, key=lambda each: -each[2])
+        figures(s.name, bare.take(s.at), constant) | {"column": s.column, "ratio": s.ratio}
+        for s in sorted(surest, key=lambda each: -each.ratio)
     ]
 
 

@@ -22,6 +22,7 @@ from ml4ray.runs.record import location_of
 from ml4ray.scoring.best_constant import best_constant, predicting
 from ml4ray.scoring.goals import BestMetric, Goal, LowestCost, goal_of
 from ml4ray.scoring.intervals import REPORTED
+from ml4ray.scoring.scored import Scored
 from ml4ray.serving.finished import FinishedRun
 from ml4ray.serving.metrics import standard_metrics
 from ml4ray.serving.new_rows import (
@@ -87,7 +88,7 @@ def evaluate(
             **measures[0].summary(),
             "higher_is_better": scored.metric.sign > 0,
             "constant": predicting(constant, scored).value(),
-            "held_out": _held_out(run),
+            "held_out": _held_out(run, scored),
             "decision": _decision(run, measures),
             "metrics": _usual_metrics(run, ours),
             "coverage": _coverage(new),
@@ -158,9 +159,10 @@ def _gate(ours: list[Measure], theirs: list[Measure], min_gain: float | None) ->
     return metric | {"decision": next(iter(rules), None), "min_gain": min_gain, "passed": passed}
 
 
-def _held_out(run: AnyRun) -> dict[str, Any] | None:
-    """Return the score that the run quotes for itself. A recipe may have set no rows aside."""
-    if has_lost_its_metric(run):
+def _held_out(run: AnyRun, scored: Scored) -> dict[str, Any] | None:
+    """Return the score that the run quotes for itself, if it has one that compares with this."""
+    # A metric of classes scores the rule's decisions here, and was quoted without the rule.
+    if has_lost_its_metric(run) or (run.record.get("decision") and scored.decisions is not None):
         return None
     if isinstance(run, Run):
         return {key: run.held_out[key] for key in ("kind", "value", "interval")}

@@ -80,7 +80,7 @@ def test_a_weak_segment_is_found_and_none_is_made_up():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(3000, 20))).rename(columns=str)
     X["city"] = pd.Categorical(rng.choice(["Ely", "Rye", "Ayr"], 3000, p=[0.5, 0.45, 0.05]))
-    y = rng.normal(size=3000)
+    X["county"], y = X["city"], rng.normal(size=3000)  # the same rows are one finding
     assert not worst_segments(scored_of(y, 0 * y, X), list(X), np.array(0))
     (worst,) = worst_segments(scored_of(y, 2.0 * (X["city"].array == "Ayr"), X), list(X), 0)
     assert (worst["column"], worst["segment"], worst["predicted"]) == ("city", "Ayr", 2)
