@@ -11,9 +11,11 @@ from ml4ray import fit_pipeline
 WORDS = ["Late", "parcel", "REFUND", "thanks", "café", "42", "no", "a", "box!", "re-sent"]
 SHOPS = [f"shop{number}" for number in range(70)]
 TREES = {"num_boost_round": 12, "min_data_in_leaf": 4, "min_data_per_group": 4, "seed": 0}
+ARITHMETIC = {"feature_generators": [[["ArithmeticFeatureGenerator", {"max_new_feats": 3}]]]}
 MEMBERS = {
     "GBM:gbdt": [TREES, TREES | {"column_pairs": 16, "target_means": True, "crosses": 6}],
     "XGB:gbtree": [{"n_estimators": 8}, {"n_estimators": 8, "enable_categorical": True}],
+    "GBM:arith": [TREES | {"ag.model_specific_feature_generator_kwargs": ARITHMETIC}],
     "XGB:dart": [{"n_estimators": 8, "booster": "dart", "rate_drop": 0.3}],
     "CAT:symmetric": [{"iterations": 8, "depth": 3}],
     "LR": [{}],

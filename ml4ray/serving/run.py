@@ -88,7 +88,7 @@ class Run(FinishedRun):
         self.decision: dict[str, Any] | None = self.record.get("decision")
         self.warnings = all_warnings(self.record)
         self._rule = self.decision and Rule(**self.decision["rule"])
-        self._amounts = Decision(**self.decision["asked"]).columns if self.decision else []
+        self.amounts = Decision(**self.decision["asked"]).columns if self.decision else []
         self._labels_by_code = self.target.decode(np.arange(len(self.classes)))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -151,7 +151,7 @@ class Run(FinishedRun):
 
     @cached_property
     def _deciding_schema(self) -> Schema:
-        return with_amount_columns(self.schema, self._amounts)
+        return with_amount_columns(self.schema, self.amounts)
 
     @cached_property
     def _readers(self) -> tuple[FewRowsReader, FewRowsReader]:
@@ -206,8 +206,8 @@ class Run(FinishedRun):
         if not (self._rule or binary):
             return proba.argmax(axis=1)
         output = (proba[:, 1] if binary else proba).astype("float64")
-        amounts = {name: pd.Series(X[name]) for name in self._amounts}
-        return self.rule.decide(output, typed_amounts(amounts, self._amounts))
+        amounts = {name: pd.Series(X[name]) for name in self.amounts}
+        return self.rule.decide(output, typed_amounts(amounts, self.amounts))
 
     def _proba(self, X: Typed) -> np.ndarray:
         """Return the model's output, which for a regression is its prediction."""
@@ -233,7 +233,7 @@ class Run(FinishedRun):
         predicted = self._codes(output, rows.X) if self.classes else output
         found = standard_metrics(rows.y, predicted, proba, len(self.classes), weights)
         if self._rule and self._rule.costs:
-            amounts = typed_amounts(rows.X, self._amounts)
+            amounts = typed_amounts(rows.X, self.amounts)
             found["cost"] = mean_cost(self._rule.costs, rows.y, predicted, amounts, weights)
         metric = Metric(predictor.eval_metric, None)
         if weights is None and predictor.weight_evaluation:

@@ -50,10 +50,10 @@ def assert_all_agree(name, table):
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_only_the_forest_has_no_light_form(name):
+def test_only_the_forest_and_autogluons_arithmetic_have_no_light_form(name):
     run = shipped_runs.run(name)
     heavy = [model.split("_")[0] for model, form in light_forms(name).items() if not form]
-    assert heavy == ["RandomForest"] * ("RF" in (run.config.roster.models or ()))
+    assert heavy == ["LightGBMArith", "RandomForest"] * ("RF" in (run.config.roster.models or ()))
     assert not [warning for warning in run.warnings if "left out" in warning]
 
 
