@@ -27,11 +27,12 @@ class Measure:
     score: Callable[[np.ndarray], float]  # of the rows at these positions; higher is better
     rows: int
     groups: np.ndarray | None
+    optimum: float | None = None  # the highest score that there is, if that is known
 
     @classmethod
     def of_metric(cls, scored: Scored) -> Measure:
-        metric = scored.metric
-        return cls(metric.name, metric.sign, scored.score, len(scored.rows), scored.groups)
+        metric, rows = scored.metric, len(scored.rows)
+        return cls(metric.name, metric.sign, scored.score, rows, scored.groups, metric.optimum)
 
     @classmethod
     def of_goal(
@@ -55,7 +56,8 @@ class Measure:
                 groups = None
             if (spread := bootstrap_spread(self.score, self.rows, groups, most)) is not None:
                 units = self.rows if groups is None else len(np.unique(groups))
-                interval = sorted((value + self.sign * spread * _widening(units)).tolist())
+                ends = (score + spread * _widening(units)).clip(max=self.optimum)
+                interval = sorted((self.sign * ends + 0.0).tolist())  # never -0
         return {"metric": self.name, "rows": self.rows, "value": value, "interval": interval}
 
     def against(self, other: Measure) -> dict[str, Any]:

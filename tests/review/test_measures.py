@@ -42,6 +42,11 @@ def test_pairing_finds_a_gap_that_two_intervals_would_hide():
     assert (verdict(y, 0.01 * y, 0 * y), verdict(y, 0 * y, 0.01 * y)) == ("better", "worse")
 
 
+def test_the_interval_of_a_few_rows_has_no_loss_below_zero():
+    y = np.append(np.zeros(11), 5.0)
+    assert Measure.of_metric(scored_of(y, 0 * y)).summary()["interval"][0] == 0
+
+
 def test_equal_models_seldom_differ_once_groups_are_drawn_whole():
     groups, by_rows, by_groups = np.arange(600) // 30, [], []
     for seed in range(30):
