@@ -67,6 +67,7 @@ parameters:
     why: ml4ray's own. It adds the label's mean by pairs of categories or binned numbers.
   feature_pre_filter: {value: false, why: One binned dataset serves every min_data_in_leaf.}
 screening:
+  all_rows: {target_means: true}  # a sample has too few rows of each level to show their worth
   cheap: {learning_rate: 0.1, max_bin: 63}
   full:
     ag.early_stop: [adaptive, {adaptive_rate: 0.15, adaptive_offset: 25}]

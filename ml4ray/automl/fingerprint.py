@@ -26,6 +26,7 @@ _DESCRIPTIVE_FIELDS = {
     *("tasks", "monotone", "weights", "cuda", "gpu", "reads_coefficients"),
 }
 _OWN_MODEL_FIELDS = {"estimator", "frame", "raw_label"}  # covered along with the user's code
+_AFTER_THE_SEARCH = {"all_rows"}  # of `Screening`; the log knows those fits by their parameters
 _SHARED_MODULES = ("autogluon.tabular", "sklearn", "optuna")
 
 
@@ -108,7 +109,7 @@ def _space(spec: Spec) -> Iterator[_Setting]:
         _Setting("model", spec.model.partition(":")[2]),  # the class, in whichever module
         _Setting("order", [list(spec.fixed), list(spec.parameters)]),
         *_fields("", spec, _DESCRIPTIVE_FIELDS | _OWN_MODEL_FIELDS | parts),
-        *(_fields("screening.", spec.screening, ()) if spec.screening else ()),
+        *(_fields("screening.", spec.screening, _AFTER_THE_SEARCH) if spec.screening else ()),
     ]
     parameters = [*spec.fixed.values(), *spec.parameters.values()]
     for same in zip(*(_fields("parameters.", each, {"why"}) for each in parameters), strict=True):

@@ -65,6 +65,7 @@ class Screening(Section):
     cheap: dict[str, Any]  # set in every screen, and not drawn; it includes learning_rate
     ship: dict[str, Any] = {}  # what finalists get for those of them that the space would draw
     full: dict[str, Any] = {}  # set in every full fit, unless the space sets it
+    all_rows: dict[str, Any] = {}  # what a winner on a sample gets, to train on a large table
     portfolio_rate: str = "0.05"  # an expression for the learning rate of the portfolio
     ship_rate: tuple[float, float]
     ship_rounds: int  # within ship_rate, the rate is chosen to need about this many rounds
