@@ -1,15 +1,19 @@
 """The three libraries' boosters, fed from the matrix of features. Each call uses one thread."""
 
+import hashlib
+import pickle
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ml4ray.inference.inputs import Inputs, Lookup
+from ml4ray.inference.inputs import Inputs, Lookup, Made, level_numbers
 from ml4ray.inference.lightgbm_library import Booster
 
 SPARSE_CELLS = 50_000  # of one-hot columns, above which a sparse matrix is the quicker to build
+FRAME_ROWS = 4000  # above which a frame is the quicker for CatBoost to read
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class LightGbmTrees:
     def _boosters(self) -> list[Booster]:
         return list(map(Booster, self.texts))
 
-    def output(self, features: np.ndarray) -> np.ndarray:
+    def output(self, features: np.ndarray, made: Made) -> np.ndarray:
         columns = self.inputs.of(features)
         outputs = [booster.predict(columns) for booster in self._boosters]
         return np.hstack(outputs) if len(outputs) > 1 else outputs[0]
@@ -43,8 +47,13 @@ class XgboostTrees:
 
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.model))
 
-    def output(self, features: np.ndarray) -> np.ndarray:
-        matrix = self._matrix(features)
+    @cached_property
+    def _reads(self) -> bytes:
+        return _digest(self.picked, self.one_hot, self.one_hot_width, self.sparse)
+
+    def output(self, features: np.ndarray, made: Made) -> np.ndarray:
+        if (matrix := made.get(self._reads)) is None:
+            matrix = made[self._reads] = self._matrix(features)
         output = self.booster.inplace_predict(matrix, validate_features=False)
         return output.reshape(matrix.shape[0], -1)
 
@@ -80,14 +89,34 @@ class CatBoostTrees:
     categories: tuple[Lookup, ...]  # each level as the model spells it
     names: tuple[list[str], list[str]]  # of the numbers and of the categories
 
-    def output(self, features: np.ndarray) -> np.ndarray:
-        from catboost import FeaturesData
+    @cached_property
+    def _reads(self) -> bytes:
+        levels = [(at, b" ".join(spelt)) for at, spelt in self.categories]
+        return _digest(self.numbers, levels, repr(self.names))
 
-        numbers = features[self.numbers].astype(np.float32).T if len(self.numbers) else None
-        levels = np.array([each.of(features) for each in self.categories], object).T
-        names = [each or None for each in self.names]
-        rows = FeaturesData(numbers, levels if self.categories else None, *names)
+    def output(self, features: np.ndarray, made: Made) -> np.ndarray:
+        if (pool := made.get(self._reads)) is None:
+            pool = made[self._reads] = self._pool(features)
         if not self.classifies:
-            return self.model.predict(rows, thread_count=1).reshape(features.shape[1], -1)
-        proba = self.model.predict_proba(rows, thread_count=1)
+            return self.model.predict(pool, thread_count=1).reshape(features.shape[1], -1)
+        proba = self.model.predict_proba(pool, thread_count=1)
         return proba[:, 1:] if proba.shape[1] == 2 else proba
+
+    def _pool(self, features: np.ndarray) -> Any:
+        from catboost import FeaturesData, Pool
+
+        numbers = features[self.numbers].astype(np.float32).T
+        levels = sum(len(each.values) for each in self.categories)
+        if features.shape[1] > max(FRAME_ROWS, levels):
+            # CatBoost hashes each level of a frame once, and each cell of an array.
+            frame = pd.DataFrame(numbers, columns=self.names[0], copy=False)
+            for name, (at, spelt) in zip(self.names[1], self.categories, strict=True):
+                frame[name] = pd.Categorical.from_codes(level_numbers(features[at]), spelt)
+            return Pool(frame, cat_features=self.names[1], thread_count=1)
+        cells = np.array([each.of(features) for each in self.categories], object).T
+        blocks = numbers if len(self.numbers) else None, cells if self.categories else None
+        return Pool(FeaturesData(*blocks, *(each or None for each in self.names)), thread_count=1)
+
+
+def _digest(*parts: Any) -> bytes:
+    return hashlib.sha256(pickle.dumps(parts)).digest()

@@ -4,9 +4,12 @@ A feature is named by its position in the encoder's matrix.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+# The inputs that fits have made of one chunk, for any other fit that reads the same.
+type Made = dict[bytes, Any]
 
 
 def level_numbers(codes: np.ndarray) -> np.ndarray:

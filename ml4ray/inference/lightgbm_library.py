@@ -5,6 +5,7 @@ a run, and predicting needs none of it.
 """
 
 import ctypes
+import tempfile
 import weakref
 from ctypes import byref, c_char_p, c_int, c_int64, c_void_p
 from functools import cache
@@ -14,8 +15,6 @@ from pathlib import Path
 import numpy as np
 
 FLOAT64, COLUMN_MAJOR, NORMAL, ALL_ROUNDS = 1, 0, 0, -1
-# LightGBM keeps one thread count for the whole process, and sizes its buffers by it. Calls that
-# run side by side must therefore all ask for the same.
 OPTIONS = b"num_threads=1 verbosity=-1"
 
 
@@ -24,6 +23,7 @@ class Booster:
 
     def __init__(self, text: str) -> None:
         library, self._handle, outputs = _library(), c_void_p(), c_int()
+        self._predict = library.LGBM_BoosterPredictForMat
         _check(
             library.LGBM_BoosterLoadModelFromString(
                 text.encode(), byref(c_int()), byref(self._handle)
@@ -41,24 +41,39 @@ class Booster:
         output = np.empty((rows, self._outputs))
         matrix = c_void_p(columns.ctypes.data), FLOAT64, rows, width, COLUMN_MAJOR
         result = byref(c_int64()), c_void_p(output.ctypes.data)
-        _check(
-            _library().LGBM_BoosterPredictForMat(
-                self._handle, *matrix, NORMAL, 0, ALL_ROUNDS, OPTIONS, *result
-            )
-        )
+        _check(self._predict(self._handle, *matrix, NORMAL, 0, ALL_ROUNDS, OPTIONS, *result))
         return output
 
 
 @cache
 def _library() -> ctypes.CDLL:
-    spec = find_spec("lightgbm")
-    folder = Path(spec.origin).parent / "lib" if spec and spec.origin else None
-    if folder and (file := next(folder.glob("lib_lightgbm.*"), None)):
+    """Load a copy of the library, which nothing else in the process uses.
+
+    LightGBM keeps one thread count for all its callers, and sizes its buffers by it. If another
+    thread raises that count during one of our calls, the process crashes.
+    """
+    file = _library_file()
+    try:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            library = ctypes.CDLL(str(file.copy_into(folder)))
+    except OSError:  # there is no temporary folder, or no code may run from it
         library = ctypes.CDLL(str(file))
-    else:  # it is no wheel, and only the package knows where its library is
-        from lightgbm.basic import _LIB as library
     library.LGBM_GetLastError.restype = c_char_p
     return library
+
+
+def _library_file() -> Path:
+    spec = find_spec("lightgbm")
+    if (
+        spec
+        and spec.origin
+        and (files := list(Path(spec.origin).parent.glob("lib/lib_lightgbm.*")))
+    ):
+        return files[0]
+    # It is no wheel, and only the package knows where its library is.
+    from lightgbm.basic import _LIB
+
+    return Path(_LIB._name)
 
 
 def _check(status: int) -> None:

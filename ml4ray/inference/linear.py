@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ml4ray.inference.inputs import Lookup
+from ml4ray.inference.inputs import Lookup, Made
 from ml4ray.inference.links import Link, linked
 
 TAIL = 1e-7  # scikit-learn's: the least rank, and how near a value is to an end to count as one
@@ -24,7 +24,7 @@ class LinearTerms:
     # on the scale of a normal distribution.
     quantiles: dict[int, np.ndarray]
 
-    def output(self, features: np.ndarray) -> np.ndarray:
+    def output(self, features: np.ndarray, made: Made) -> np.ndarray:
         values = features[self.picked]
         np.copyto(values, self.fillers[:, None], where=np.isnan(values))
         for row, quantiles in self.quantiles.items():

@@ -13,6 +13,7 @@ import numpy as np
 
 from ml4ray.features.units import Unit
 from ml4ray.inference.encoder import Columns, Encoder, Prepared
+from ml4ray.inference.inputs import Made
 from ml4ray.inference.links import linked
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ SHARED_ROWS = 500  # the fewest that are worth another thread
 
 
 class Learner(Protocol):
-    def output(self, features: np.ndarray) -> np.ndarray:
+    def output(self, features: np.ndarray, made: Made) -> np.ndarray:
         """Return a row per table row: of one number, of quantiles, or of over two classes."""
 
 
@@ -39,10 +40,10 @@ class Member:
     fits: tuple[Learner, ...] = ()  # one for each fold of a bag
     loss: Loss | None = None  # that it was trained on
 
-    def output(self, features: np.ndarray, floor: float) -> np.ndarray:
+    def output(self, features: np.ndarray, made: Made, floor: float) -> np.ndarray:
         total = None
         for fit in self.fits:
-            output = _floored(fit.output(features), floor).astype(np.float32)
+            output = _floored(fit.output(features, made), floor).astype(np.float32)
             if self.loss:
                 output = self.loss.decode(output).astype(np.float32)
             total = output if total is None else total + output
@@ -89,8 +90,9 @@ class Model:
 
     def _chunk(self, columns: Prepared, rows: int, others: Mapping[str, np.ndarray]) -> np.ndarray:
         features, total = self.encoder.features(columns, rows), None
+        made: Made = {}
         for member in self.members:
-            own = member.output(features, self.floor) if member.fits else others[member.name]
+            own = member.output(features, made, self.floor) if member.fits else others[member.name]
             weighted = own.reshape(rows, -1) * member.weight
             total = weighted if total is None else total + weighted
         assert total is not None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ml4ray.inference.inputs import Inputs, level_numbers
+from ml4ray.inference.inputs import Inputs, Made, level_numbers
 from ml4ray.inference.links import Link, linked
 from ml4ray.models.basis import SOFT_LIMIT
 
@@ -26,7 +26,7 @@ class Layers:
     largest_margin: float
     unit: tuple[float, float]
 
-    def output(self, features: np.ndarray) -> np.ndarray:
+    def output(self, features: np.ndarray, made: Made) -> np.ndarray:
         scales, *layers = self.weights
         values = (self._basis(self.inputs.of(features).T) - self.middle) * scales
         for matrix, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from shipped_runs import RUNS, SHOPS, WORDS
 
+from ml4ray.inference import boosters
 from ml4ray.inference import model as models
 from ml4ray.inference.converting import light_model
 from ml4ray.internals.autogluon import PredictorInternals
@@ -66,7 +67,8 @@ def test_every_model_gives_the_predictors_output(name, rows):
 
 
 def test_chunks_on_threads_give_the_same_output(monkeypatch):
-    """These are rows enough for XGBoost to get a sparse matrix."""
+    """These are rows enough for XGBoost to get a sparse matrix, and CatBoost a frame."""
+    monkeypatch.setattr(boosters, "FRAME_ROWS", 500)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert models.thread_count() == 2
     assert_all_agree("binary", shipped_runs.table(rows=1801, seed=2))

@@ -1,10 +1,12 @@
 """A run predicts through the light form of its model."""
 
+import ctypes
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from shipped_runs import RUNS
 
 from ml4ray import InputError, load
 from ml4ray.data.few_rows import MAX_ROWS
+from ml4ray.inference import lightgbm_library
 
 NEW = shipped_runs.table(rows=MAX_ROWS + 20, seed=3).drop(columns="y").rename(lambda n: 2 * n)
 ONE_ROW = """
@@ -59,6 +62,16 @@ def test_threads_share_a_run_from_its_first_call(name):
     whole = getattr(fitted, method)(NEW)
     for each in found:
         np.testing.assert_allclose(each, whole.loc[each.index], atol=1e-6)
+
+
+def test_our_lightgbm_has_a_thread_count_of_its_own():
+    """With one count for both, a call of the package's in another thread can crash the process."""
+    ours, theirs = lightgbm_library._library(), lightgbm.basic._LIB
+    found = ctypes.c_int()
+    ours.LGBM_SetMaxThreads(1)
+    theirs.LGBM_GetMaxThreads(ctypes.byref(found))
+    ours.LGBM_SetMaxThreads(-1)
+    assert found.value == -1
 
 
 def test_a_run_that_has_predicted_can_be_pickled():
