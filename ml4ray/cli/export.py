@@ -62,11 +62,9 @@ def _notebook(run: Run | RecipeRun, file: str, data: str | None) -> list[str]:
 
 
 def _onnx(run: Run | RecipeRun, file: str) -> list[str]:
-    _check_file("--onnx", file, ".onnx", run)
-    for module in ("onnx", "onnxruntime"):
-        require_extra("onnx", module, "--onnx")
     from ml4ray.exports.onnx_file import export_onnx
 
+    _check_file("--onnx", file, ".onnx", run)
     return export_onnx(run, file)
 
 

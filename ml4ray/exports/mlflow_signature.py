@@ -5,21 +5,18 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
-from ml4ray.config.schema import Decision
 from ml4ray.data.amounts import with_amount_columns
 from ml4ray.data.columns import Column
 from ml4ray.exports.mlflow_model import PARAMS
 from ml4ray.serving.answers import answer
 from ml4ray.serving.finished import FinishedRun
+from ml4ray.serving.run import Run
 
 _OUTPUT_TYPES = {"b": DataType.boolean, "i": DataType.long, "f": DataType.double}
 
 
 def signature_of(run: FinishedRun) -> ModelSignature:
-    decision = run.record.get("decision")
-    schema = with_amount_columns(
-        run.schema, Decision(**decision["asked"]).columns if decision else []
-    )
+    schema = with_amount_columns(run.schema, run.amounts if isinstance(run, Run) else [])
     inputs = [
         # Only a rule with costs reads its amounts, and not for every output.
         ColSpec(_input_type(column, schema.decimal), column.name, column.name in run.schema.names)

@@ -23,6 +23,7 @@ from ml4ray import fit_pipeline
 from ml4ray.exports import requirements
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+LOGGED = r"Logged the MLflow run (\w+), with the model (models:/\S+)\n\Z"
 
 
 @contextmanager
@@ -79,7 +80,7 @@ def logged(tracking, cluster, tmp_path_factory):
     run = fit_pipeline(table(0), "y", toys.config("tuned_single", *small), path, test=table(1))
     wait()
     printed = toys.ml4ray("export", path, "--mlflow", url)
-    found = re.search(r"Logged the MLflow run (\w+), with the model (models:/\S+)\n\Z", printed)
+    found = re.search(LOGGED, printed)
     assert found, printed
     with patch.dict(os.environ, MLFLOW_TRACKING_URI=url):
         yield SimpleNamespace(run=run, id=found[1], model=found[2])
@@ -139,6 +140,21 @@ def test_the_served_model_answers_as_predict_does(logged, tmp_path):
         np.testing.assert_allclose(ask(json=records(rows, output="explain")), run.explain(rows))
         assert "holds dates" in ask(400, json=records(rows.assign(day="soon")))
         assert "missing inputs ['a']" in ask(400, json=records(rows.drop(columns="a")))
+
+
+def test_a_recipe_is_logged_with_its_own_scores_and_trials(cli, logged, tmp_path):
+    import mlflow
+
+    modeling = {"type": "hyperparameter_tuner", "base_model": {"type": "ridge_regression"}}
+    modeling |= {"strategy": "grid", "search_space": {"alpha": [1, 9]}, "metric": "r2"}
+    rows = toys.table("regression")[["a", "b", "y"]]
+    run = fit_pipeline(rows, "y", {"preprocessing": [], "modeling": modeling}, tmp_path / "run")
+    number, model = re.search(LOGGED, cli("export", run.path, "--mlflow")).groups()
+    assert mlflow.get_run(number).data.metrics["train_r2"] == run.metrics["train"]["r2"]
+    trials = mlflow.artifacts.load_text(f"runs:/{number}/trials.csv")
+    assert pd.read_csv(io.StringIO(trials)).shape == (2, 2)
+    outputs = mlflow.models.get_model_info(model).signature.outputs
+    assert outputs.to_dict() == [{"type": "double", "name": "y", "required": True}]
 
 
 def test_what_came_from_no_index_is_never_pinned(tmp_path, monkeypatch):
