@@ -17,6 +17,7 @@ from ml4ray.scoring.scored import Scored
 from ml4ray.splits.policy import Fold
 
 FOLD_SECONDS = 0.03  # to load one member's model of a fold, and to call it once
+CELL_SECONDS = 2e-7  # to turn a cell into features, which AutoGluon's timings leave out
 ENOUGH_ROWS = 500  # for importance, so that no further fold is loaded
 
 
@@ -51,7 +52,7 @@ def feature_importance(
                     output[own] = best_output(predictor, X[own].reset_index(drop=True), target)
         return output
 
-    allowance = Allowance(seconds, most_seconds, per_row)
+    allowance = Allowance(seconds, most_seconds, per_row + CELL_SECONDS * scored.rows.X.shape[1])
     return permutation_importance(predict, scored, inside.features.features_in, allowance)
 
 

@@ -22,6 +22,7 @@ from ml4ray.scoring.scored import Scored
 
 MOST_LINES = 5
 MOST_LEVELS = 10
+STEADY_ROWS = 10  # below which a segment's mean is mostly noise
 _NAMES = {"type": "category"}  # of an axis
 
 
@@ -74,6 +75,7 @@ def dependence(scored: Scored, column: str) -> Figure:
     values, weights, target = scored.rows.X[column], scored.rows.weights_or_ones, scored.target
     ordered = values.dtype.kind in "fM"
     members = [each for each in segments_of(values, 6).members() if weights[each[1]].any()]
+    members = [each for each in members if len(each[1]) >= STEADY_ROWS] or members
     members = members if ordered else members[:MOST_LEVELS]
     if scored.output.ndim == 1:
         series = {"predicted": scored.output, "actual": scored.rows.y}

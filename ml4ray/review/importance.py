@@ -62,9 +62,9 @@ def permutation_importance(
     strata = sample.rows.y if scored.target.classes else rng.permutation(len(sample.rows))
     blocks = stratified_parts(strata, min(BLOCKS, len(strata) // 2) or 1)
     scores: list[list[float]] = []
-    for frames in _batches(sample.rows.X, donors, [None, *chosen]):
+    for batch in _batches(sample.rows.X, donors, [None, *chosen]):
         started = time.perf_counter()
-        for output in np.split(predict(pd.concat(frames)), len(frames)):
+        for output in np.split(predict(batch), len(batch) // len(sample.rows)):
             shuffled = replace(sample, output=output, decisions=None).at_own_cut()
             scores.append([shuffled.score(), *map(shuffled.score, blocks)])
         now = time.perf_counter()
@@ -134,18 +134,18 @@ def _sample(scored: Scored, count: int, rng: np.random.Generator) -> Scored:
 
 def _batches(
     X: pd.DataFrame, donors: pd.DataFrame, names: Sequence[str | None]
-) -> Iterator[list[pd.DataFrame]]:
-    """Yield copies of X, each with the donors' values in one column or, for None, in none."""
-    step = max(2, BATCH_CELLS // X.size)
+) -> Iterator[pd.DataFrame]:
+    """Yield stacked copies of X, each with one column from the donors. None changes none."""
+    count, step = len(X), max(2, BATCH_CELLS // X.size)
     for start in range(0, len(names), step):
-        yield [_with_column(X, donors, name) for name in names[start : start + step]]
-
-
-def _with_column(X: pd.DataFrame, source: pd.DataFrame, name: str | None) -> pd.DataFrame:
-    changed = X.copy(deep=False)
-    if name is not None:
-        changed[name] = source[name].array  # `assign` fails for a column called self
-    return changed
+        batch = names[start : start + step]
+        stacked = X.take(np.tile(np.arange(count), len(batch)))
+        for number, name in enumerate(batch):
+            if name is not None:
+                values = stacked[name].array.copy()
+                values[number * count : (number + 1) * count] = donors[name].array
+                stacked[name] = values  # `assign` fails for a column called self
+        yield stacked
 
 
 def _margin(losses: np.ndarray) -> float | None:

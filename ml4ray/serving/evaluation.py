@@ -208,7 +208,7 @@ def _notes(
         if (location := location_of(data)) and location in sources:
             yield f"{run.path} was fitted on this file. Rows that it has seen flatter its score."
     if new.left_out:
-        yield f"{new.left_out:,} rows have no label, or hold totals, and are left out."
+        yield f"Rows left out, having no label or holding totals: {new.left_out:,}."
     if has_lost_its_metric(new.run):
         yield (
             f"The run's own metric, {new.run.record['eval_metric']}, runs only on the Python that "

@@ -52,7 +52,7 @@ def test_segments_and_periods_of_columns_that_are_no_features(good):
         assert each["value"] == pytest.approx(log_loss(rows["y"], good.predict_proba(rows)))
         assert each["interval"][0] < each["value"] < each["interval"][1]
     assert [each["segment"] for each in result["by"]["day"]] == [f"2026-0{n}" for n in range(1, 6)]
-    assert result["notes"] == ["50 rows have no label, or hold totals, and are left out."]
+    assert result["notes"] == ["Rows left out, having no label or holding totals: 50."]
 
 
 def test_drift_is_named_and_names_cannot_drive_the_terminal(good, cli, csv):
