@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -42,10 +43,19 @@ class XgboostTrees:
     sparse: bool = False  # whether it was trained with each zero as a missing value
 
     @cached_property
-    def booster(self) -> Any:
-        import xgboost
+    def _held(self) -> list[Any]:
+        """A booster that is still alive when Python unloads XGBoost prints an error."""
+        held: list[Any] = []
+        weakref.finalize(self, held.clear)  # which also runs at exit
+        return held
 
-        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.model))
+    @property
+    def booster(self) -> Any:
+        if not self._held:
+            import xgboost
+
+            self._held.append(xgboost.Booster({"nthread": 1}, model_file=bytearray(self.model)))
+        return self._held[0]
 
     @cached_property
     def _reads(self) -> bytes:

@@ -1,8 +1,10 @@
 """The two kinds of finished run, and opening a folder as either. Nothing here starts Ray."""
 
+import atexit
 import json
 import pickle
 import warnings
+import weakref
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -174,6 +176,9 @@ class Run(FinishedRun):
         predictor = load_predictor(folder)
         with quiet():
             predictor.persist(max_memory=None)
+        # A booster that is still alive when Python unloads XGBoost prints an error.
+        held = weakref.ref(predictor)
+        atexit.register(lambda: (alive := held()) and alive.unpersist())
         return predictor
 
     def _output(self, model: TabularPredictor, X: pd.DataFrame) -> np.ndarray:
