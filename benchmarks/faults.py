@@ -71,12 +71,18 @@ def answer(out):
     return trials, load(out).winners, load(out).held_out
 
 
-def fitting_workers():
+def fitting_workers(names=("ray::GBM", "ray::XGB")):
     found = []
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            found += [process] * process.cmdline()[0].startswith(("ray::GBM", "ray::XGB"))
+            found += [process] * process.cmdline()[0].startswith(names)
     return found
+
+
+def replace_a_node(cluster, rng):
+    nodes = sorted(cluster.worker_nodes, key=lambda node: node.node_id)
+    cluster.remove_node(rng.choice(nodes), allow_graceful=False)
+    cluster.add_node(num_cpus=1, wait=False)
 
 
 def inject(fault, cluster, driver, out, rng):
@@ -97,10 +103,7 @@ def inject(fault, cluster, driver, out, rng):
             assert driver.poll() is None, "the run had ended before the fault"
         rng.choice(workers).kill()
     elif "node" in fault:
-        cluster.remove_node(
-            rng.choice(sorted(cluster.worker_nodes, key=lambda n: n.node_id)), allow_graceful=False
-        )
-        cluster.add_node(num_cpus=1, wait=False)
+        replace_a_node(cluster, rng)
     else:
         actors = [
             a
@@ -111,7 +114,8 @@ def inject(fault, cluster, driver, out, rng):
     return driver
 
 
-def measure(folder):
+@contextlib.contextmanager
+def two_workers():
     # Ray notices a silent node after about 15 s by default, which is all that this would wait for.
     quick = {
         "health_check_initial_delay_ms": 0,
@@ -124,6 +128,14 @@ def measure(folder):
     try:
         for _ in range(2):
             cluster.add_node(num_cpus=1)
+        yield cluster
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
+
+
+def measure(folder):
+    with two_workers() as cluster:
         start(cluster, folder / "calm").wait()
         expected, tally = answer(folder / "calm"), {fault: Counter() for fault in FAULTS}
         for seed in range(30):
@@ -141,9 +153,6 @@ def measure(folder):
             )
             print(fault, dict(tally[fault]), flush=True)
         return {"tally": tally}
-    finally:
-        ray.shutdown()
-        cluster.shutdown()
 
 
 def main():

@@ -13,6 +13,7 @@ from ml4ray.automl.preparing import Generated, fold_fitter
 from ml4ray.automl.problem import Problem
 from ml4ray.automl.sampling import Spread
 from ml4ray.automl.searching import Given
+from ml4ray.automl.winners import Contender, afford
 from ml4ray.config.rules import BALANCE_WEIGHT
 from ml4ray.config.specs import Spec
 from ml4ray.distributed.session import cluster_capacity
@@ -25,7 +26,6 @@ from ml4ray.large.fitter import TrainingShards
 from ml4ray.large.shards import Encoder
 from ml4ray.large.sides import Parts
 from ml4ray.large.sizes import FitSize
-from ml4ray.large.winners import Contender, afford
 from ml4ray.models.fold_fitter import FoldFitter
 from ml4ray.runs.fingerprint import digest
 from ml4ray.runs.journal import Journal
@@ -144,7 +144,8 @@ class AllRows:
             # Cut short by the clock, a fit of all rows can lose to one of the sample.
             best = max((each.value or 0 for each in own), default=np.inf)
             better = [each for each in outcome.candidates if (each.value or 0) > best][:1]
-            better = better if name in found and found[name].stopped_by_budget else []
+            if better:
+                self._journal.warn(f"{name} did better on the sample alone, so that fit may ship.")
             fitted[name] = replace(outcome, candidates=own + better, stopped_by_budget=True)
         return fitted
 
@@ -163,8 +164,8 @@ class AllRows:
         """Return the parameters to fit, by spec. A later attempt must not choose others."""
         journal, config, sizes = self._journal, stage.config, self._sizes(True)
         contenders = [
-            Contender.of(spec, outcomes[spec.name], given.get(spec.name), journal.results)
-            for spec in stage.specs
+            Contender.of(space, outcomes[name], given.get(name), journal.results)
+            for name, space in stage.spaces.items()
         ]
         asked = digest([config.engine.time_limit, sizes, [each.params for each in contenders]])
         file, store = f"{journal.folder.log_folder}/all_rows.json", journal.folder.store
@@ -177,7 +178,7 @@ class AllRows:
         threads = max(1, min(capacity.most_cpus, config.execution.max_cpus or np.inf, MAX_THREADS))
         cores = max(1, min(capacity.cpus, config.execution.max_cpus or np.inf))
         sample = len(stage.folds.bag[0].train)
-        chosen = afford(contenders, stage.spaces, sizes, sample, seconds, int(threads), int(cores))
+        chosen = afford(contenders, sizes, sample, seconds, int(threads), int(cores))
         if config.engine.sample_weight == BALANCE_WEIGHT:
             balanced = {"ag.balance_classes": True}
             chosen = {name: [each | balanced for each in own] for name, own in chosen.items()}

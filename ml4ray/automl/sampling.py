@@ -61,7 +61,9 @@ def opened_problem(
 
 def local_problem(sources: Sources, label: str | None, config: Ml4Config) -> Problem:
     """Read and check a request without Ray. A large table gives the sample that a run gets."""
-    return open_table(sources, label, config, lambda p, names: LocalBlocks(p, config.data, names))[0]
+    return open_table(sources, label, config, lambda p, names: LocalBlocks(p, config.data, names))[
+        0
+    ]
 
 
 def open_table(

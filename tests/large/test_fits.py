@@ -19,7 +19,12 @@ from ml4ray.models.streaming import StreamedRows
 
 ROWS = 12_000
 QUICK = {
-    "GBM:gbdt": {"num_boost_round": 40, "learning_rate": 0.2, "num_leaves": 8, "target_means": True},
+    "GBM:gbdt": {
+        "num_boost_round": 40,
+        "learning_rate": 0.2,
+        "num_leaves": 8,
+        "target_means": True,
+    },
     "XGB:gbtree": {"n_estimators": 40, "learning_rate": 0.2, "max_depth": 4},
     "CAT:symmetric": {"iterations": 40, "learning_rate": 0.2},
 }
@@ -32,7 +37,9 @@ def fitters(found, gigabytes=8):
     shape = rows, sample.rows.X.shape[1], problem.dataset.target, gigabytes
     shards = TrainingShards(found.stored, found.parts, (), rows, judged=True)
     sizes = {spec.name: FitSize.of(spec, *shape) for spec in problem.specs}
-    own = {field.name: getattr(sample, field.name) for field in fields(sample) if field.name[0] != "_"}
+    own = {
+        field.name: getattr(sample, field.name) for field in fields(sample) if field.name[0] != "_"
+    }
     return sample, ShardFitter(**own, shards=shards, sizes=sizes)
 
 

@@ -9,11 +9,15 @@ from ml4ray.config.specs import Spec
 from ml4ray.fits.outcomes import Candidate, StudyOutcome
 from ml4ray.fits.records import FitResult
 from ml4ray.large.sizes import FitSize
+from ml4ray.search.space import Space
 
 Params = dict[str, Any]
 NEAR_BEST = 0.02  # of the best score. Within it, the roster's order says who gets the time
-ROUNDS = 1000  # at most, of a booster on all rows
-LEAST_RATE, MOST_RATE = 0.05, 0.4
+ROUNDS = 1000  # that it is meant to take at most, of a booster on all rows
+LEAST_RATE, MOST_RATE = 0.05, 0.3
+# A booster's rate times its rounds grows with this power of the rows.
+DISTANCE_POWER = 1 / 3
+PATIENCE_SHARE, PATIENCE_ROUNDS = 1.15, 25  # it runs on past its best round
 USABLE_SHARE = 0.8  # of the time. The rest goes on binning and on returning the model
 
 
@@ -21,7 +25,7 @@ USABLE_SHARE = 0.8  # of the time. The rest goes on binning and on returning the
 class Contender:
     """A spec's parameters and, if they were fitted on the sample, how that went."""
 
-    spec: Spec
+    space: Space
     params: Sequence[Params]
     searched: bool
     best: Candidate | None
@@ -30,7 +34,7 @@ class Contender:
     @classmethod
     def of(
         cls,
-        spec: Spec,
+        space: Space,
         outcome: StudyOutcome,
         given: Sequence[Params] | None,
         results: Sequence[FitResult],
@@ -41,12 +45,11 @@ class Contender:
         seconds = next((fit.core_seconds for fit in fits), math.inf)
         own = best or outcome.winner
         params = given if given is not None else [own.params] if own else []
-        return cls(spec, params, given is None, best, seconds)
+        return cls(space, params, given is None, best, seconds)
 
 
 def afford(
     contenders: Sequence[Contender],
-    spaces: Mapping[str, Any],
     sizes: Mapping[str, FitSize],
     sample_rows: int,
     seconds: float,
@@ -61,13 +64,13 @@ def afford(
     chosen: dict[str, list[Params]] = {}
     left = USABLE_SHARE * seconds * cores
     for each in _ranked([each for each in contenders if each.params]):
-        size = sizes[each.spec.name]
+        size = sizes[(spec := each.space.spec).name]
         growth = size.rows / sample_rows
-        width = threads * size.workers if each.spec.model_class().threaded else 1
+        width = threads * size.workers if spec.model_class().threaded else 1
         most = min(left, USABLE_SHARE * seconds * width)
         params, cost = _grown(each, growth, most if not chosen else math.inf)
         if not chosen or cost <= most:
-            chosen[each.spec.name] = params
+            chosen[spec.name] = params
             left -= cost if math.isfinite(left) else 0
     return chosen
 
@@ -80,13 +83,32 @@ def _ranked(contenders: Sequence[Contender]) -> list[Contender]:
 
 
 def _grown(each: Contender, growth: float, most: float) -> tuple[list[Params], float]:
-    """Return the parameters for `growth` times the rows, and their core-seconds."""
-    if not (each.searched and each.best and each.spec.screening):
-        return list(each.params), each.core_seconds * growth * len(each.params)
-    ((name, rounds),), params = each.best.trained.items(), dict(each.best.params)
-    round_cost = each.core_seconds * growth / (1.15 * rounds + 25)
-    distance = params["learning_rate"] * rounds * math.sqrt(growth)
+    """Return the parameters for `growth` times the rows, and their core-seconds.
+
+    A booster's rate is chosen so that it gets as far as the rows allow, in the rounds that `most`
+    affords. What the user fixed stays as it is.
+    """
+    spec, screening, cost = each.space.spec, each.space.spec.screening, each.core_seconds * growth
+    if not (each.searched and screening):
+        return list(each.params), cost * len(each.params)
+    params = dict(each.params[0])
+    if not each.space.capped:
+        params |= {
+            name: value for name, value in screening.all_rows.items() if _is_free(name, spec)
+        }
+    if not (each.best and _is_free("learning_rate", spec)):
+        return [params], cost
+    ((name, rounds),) = each.best.trained.items()
+    if name in spec.fixed or name in spec.parameters:
+        return [params], cost
+    round_cost = cost / (PATIENCE_SHARE * rounds + PATIENCE_ROUNDS)
+    distance = params.get("learning_rate", LEAST_RATE) * rounds * growth**DISTANCE_POWER
     count = max(1, min(ROUNDS, most / round_cost, distance / LEAST_RATE))
-    params["learning_rate"] = round(min(distance / count, MOST_RATE), 4)
-    params[name] = 2 * ROUNDS
-    return [params], count * round_cost
+    params |= {"learning_rate": round(min(distance / count, MOST_RATE), 4), name: 2 * ROUNDS}
+    return [params], (PATIENCE_SHARE * count + PATIENCE_ROUNDS) * round_cost
+
+
+def _is_free(name: str, spec: Spec) -> bool:
+    """Whether the search has a choice of this parameter."""
+    parameter = None if name in spec.fixed else spec.parameters.get(name)
+    return bool(parameter and len(set(parameter.domain or ())) > 1)
