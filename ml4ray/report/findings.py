@@ -99,5 +99,5 @@ def _coverage(scored: Scored, intervals: Intervals) -> Figure | None:
         inside = (lower <= rows.y) & (rows.y <= upper)
         reached[share] = [float(np.average(inside[at], weights=weights[at])) for at in parts]
     names = [str(number + 1) for number in range(len(parts))]
-    title = "Equal parts of the rows, the lowest predictions first"
+    title = "Rows by prediction, the lowest first"
     return error_charts.coverage(reached, names, title) if reached and parts else None
