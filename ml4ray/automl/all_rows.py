@@ -18,7 +18,7 @@ from ml4ray.config.rules import BALANCE_WEIGHT
 from ml4ray.config.specs import Spec
 from ml4ray.distributed.session import cluster_capacity
 from ml4ray.distributed.train_workers import SpreadFitter
-from ml4ray.ensemble.plan import EnsemblePlan
+from ml4ray.ensemble.plan import EnsemblePlan, Member
 from ml4ray.errors import RunError, listed
 from ml4ray.fits.outcomes import StudyOutcome
 from ml4ray.large.block_typing import RowKeys
@@ -91,16 +91,15 @@ class AllRows:
         generated = replace(generated, on_all_rows=lambda own: self._fitter(own, judged=False))
         stage = self._cluster.begin(_with_engine(self._stage(judged=False), refit_full=refits))
         plan = plan_ensemble(stage, fitted or outcomes, given, generated, journal, self._cluster)
-        if refits and not all(m.refit for m in plan.members if _ships(m.name, plan)):
-            # The head would refit the others on the sample alone.
-            journal.warn("The time limit left no room for the refit, on the rows that judged it.")
-            refits = False
+        shipped = _shipped(plan)
         if fitted:
-            self._describe(plan, judged=not refits)
+            self._describe(shipped, judged=not (refits and all(m.refit for m in shipped)))
         # Weights that undo the sample's extra rows of rare classes come from no column.
         column = problem.config.engine.sample_weight
         if problem.dataset.rows.weights is not None and column in (None, BALANCE_WEIGHT):
             column = WEIGHT_COLUMN
+        if problem.config.engine.refit_full:
+            problem = replace(problem, why_no_refit="few_rows_left_out" if fitted else "time_limit")
         return _with_engine(problem, refit_full=refits, sample_weight=column), plan
 
     def _stage(self, *, judged: bool) -> Problem:
@@ -185,11 +184,11 @@ class AllRows:
         store.write_json(file, {"asked": asked, "chosen": list(chosen.items())})
         return chosen
 
-    def _describe(self, plan: EnsemblePlan, *, judged: bool) -> None:
+    def _describe(self, shipped: list[Member], *, judged: bool) -> None:
         rows, sizes = self._rows(judged=judged), self._sizes(judged)
         others = " The others judged it, or are too close to those that did." * judged
         self._journal.note(f"The model has learnt from {rows:,} rows.{others}")
-        for name in dict.fromkeys(m.spec.name for m in plan.members if _ships(m.name, plan)):
+        for name in dict.fromkeys(member.spec.name for member in shipped):
             if sizes[name].rows < rows:
                 self._journal.warn(
                     f"{name} needs its rows on one node, and trained on the {sizes[name].rows:,} "
@@ -222,10 +221,10 @@ class AllRows:
         return SpreadFitter(**own, shards=shards, sizes=self._sizes(judged))
 
 
-def _ships(member: str, plan: EnsemblePlan) -> bool:
+def _shipped(plan: EnsemblePlan) -> list[Member]:
     if plan.blend:
-        return member in plan.blend.weights
-    return not any(each.refit for each in plan.members if each.name != member)
+        return [member for member in plan.members if member.name in plan.blend.weights]
+    return [member for member in plan.members if member.refit] or list(plan.members)
 
 
 def _with_engine(problem: Problem, **settings: Any) -> Problem:

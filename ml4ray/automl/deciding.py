@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ml4ray.automl.problem import Sources
+from ml4ray.automl.sampling import local_problem
 from ml4ray.config.schema import Decision
 from ml4ray.data.amounts import check_amount_columns
-from ml4ray.data.dataset import Rows, load_dataset
+from ml4ray.data.dataset import Rows
 from ml4ray.errors import InputError
 from ml4ray.host.scratch import Scratch
 from ml4ray.report.html import with_decisions
@@ -87,7 +89,7 @@ def training_rows(run: Run, decision: Decision, data: Any, validation: Any) -> R
         )
     config = run.config.model_copy(update={"decision": decision})
     validation = run.record["validation_source"] if validation is None else validation
-    rows = load_dataset(data, run.label, config, validation).rows
+    rows = local_problem(Sources(data, None, validation), run.label, config).dataset.rows
     if digest_arrays(rows.X, rows.y, rows.weights) != run.record["fingerprints"]["data"]:
         raise InputError(
             "The amounts must come from the table that the run was fitted on, and this one "

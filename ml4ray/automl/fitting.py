@@ -157,9 +157,11 @@ def _refit(
 ) -> bool:
     """Refit the parts of the best model that time allows, and say whether there were any."""
     if not problem.config.engine.refit_full:
-        journal.skip("refit", "disabled_by_config")
+        journal.skip("refit", problem.why_no_refit)
         return False
     bags = [final.model_name(m.name) for m in plan.members if not problem.refits(m.spec)]
+    # The head has only a large table's sample, so it takes the workers' refits and makes none.
+    seconds = 0 if problem.table_rows else seconds
     affordable, late = final.refit_plan(predictor, plan.members, seconds, bags)
     # Without a holdout, a bag has learnt from every row already.
     if late and (len(problem.folds.holdout) or not problem.folds.bagged):
@@ -189,7 +191,8 @@ def _rows_for_cut(
     scored = evaluation.validated(predictor, dataset, problem.metric)[best]
     inside = PredictorInternals(predictor)
     cost = (CUT_FOLDS + 2) * sum(map(inside.fit_seconds, inside.members()))
-    if inside.bag_folds or np.bincount(scored.rows.y).min() >= CUT_ROWS or cost > seconds:
+    enough = np.bincount(scored.rows.y).min() >= CUT_ROWS
+    if inside.bag_folds or enough or cost > seconds or problem.table_rows:
         return scored
     members = [Member(m.name, m.spec, m.params) for m in _among(plan, inside.members())]
     folds = problem.folds.policy.folds(problem.folds.tuning, CUT_FOLDS)

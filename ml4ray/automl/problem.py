@@ -73,6 +73,7 @@ class Problem:
     table_rows: int | None = None
     stage_ends: tuple[float, float] | None = None  # of the trials and of all fits, in one stage
     shard_bytes: float = 0  # that a fit of that stage needs, beside its sample
+    why_no_refit: str = "disabled_by_config"
 
     @classmethod
     def of(

@@ -111,6 +111,7 @@ def _record(
             "policy": folds.policy.name,
             "tuning_rows": len(folds.tuning),
             "holdout_rows": len(folds.holdout),
+            "sampled_from": problem.table_rows,
         },
         "feature_importance": fitted.importance.losses,
         "feature_importance_margins": fitted.importance.margins,

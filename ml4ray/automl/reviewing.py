@@ -7,7 +7,6 @@ import pandas as pd
 
 from ml4ray.automl.fitting import Fitted
 from ml4ray.automl.problem import Problem
-from ml4ray.config.rules import BALANCE_WEIGHT
 from ml4ray.internals.autogluon import PredictorInternals
 from ml4ray.report.findings import Reviewed
 from ml4ray.review.training_summary import TrainingSummary
@@ -26,9 +25,9 @@ def training_summary(problem: Problem, fitted: Fitted) -> TrainingSummary:
     constant = fitted.evaluation.constant
     if len(problem.folds.tuning) < len(rows):
         constant = best_constant(replace(rows, X=rows.X.iloc[:, :0]), target, problem.metric)
-    # Weights that are not the user's make a large table's sample stand for the whole.
-    weighted = config.engine.sample_weight in (None, BALANCE_WEIGHT)
-    return TrainingSummary.of(rows, target, constant, names, weighted=weighted)
+    # Drift counts rows, and not the user's weights.
+    counted = replace(rows, weights=problem.dataset.stands_for)
+    return TrainingSummary.of(counted, target, constant, names, weighted=True)
 
 
 def reviewed_rows(problem: Problem, fitted: Fitted, intervals: Intervals | None) -> Reviewed:

@@ -81,6 +81,8 @@ class Dataset:
     warnings: list[str]
     index: pd.Index  # of the training table's rows in the input: its own index, or their places
     validation_index: pd.Index | None = None  # likewise, of a validation table's rows
+    # Of a sample that favours rare classes: how many of the table's rows each stands for, in ratio.
+    stands_for: np.ndarray | None = None
 
 
 def load_dataset(

@@ -53,9 +53,10 @@ def draw_sample(
         again = load_dataset(table, label, settled, validation)
         dataset = replace(again, notes=[dataset.notes[0], *again.notes[1:]])
     if rare and dataset.target.classes:
-        weights = dataset.rows.weights_or_ones.copy()
-        weights[: len(dataset.index)] *= usual / _rates(frame[label][dataset.index], usual, rare)
-        dataset = replace(dataset, rows=replace(dataset.rows, weights=weights))
+        ratio = np.ones(len(dataset.rows))
+        ratio[: len(dataset.index)] = usual / _rates(frame[label][dataset.index], usual, rare)
+        rows = replace(dataset.rows, weights=dataset.rows.weights_or_ones * ratio)
+        dataset = replace(dataset, rows=rows, stands_for=ratio)
     return dataset, table
 
 

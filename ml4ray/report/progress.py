@@ -15,8 +15,10 @@ from ml4ray.report.text import duration, number, printable
 
 LINE_SECONDS = 20
 STAGES = {
+    "shards": "Encoding the table on the workers",
     "hyperparameter_search": "Searching",
     "full_fits": "Fitting the best settings in full",
+    "all_rows": "Training the winners on all rows",
     "ag_fit": "Building the predictor",
     "evaluate": "Scoring on unseen rows",
     "refit": "Refitting on all rows",

@@ -28,7 +28,7 @@ PENDING = "pending.json"  # the files that an unfinished publication may have le
 
 _ID = "[0-9a-f]{12}"
 _LOG_FILE = (
-    rf"{SEGMENT}|outcome\.json|{STOP}|{re.escape(PENDING)}"
+    rf"{SEGMENT}|(outcome|all_rows)\.json|{STOP}|{re.escape(PENDING)}"
     rf"|{KEPT}/[0-9a-f]{{24}}|({KEPT}/)?{PARTIAL}[0-9a-f]{{32}}"
 )
 # Format 1 stages a model here, and lists predictor/ as one name.

@@ -1,8 +1,10 @@
 """Loading a run's model only if the installed libraries make it predict as it did when saved."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,3 +75,9 @@ class Compatibility:
             "may have been changed. Fit it again."
         )
         return InputError(f"The model in {self.path} {problem}. {cause}")
+
+
+def has_lost_its_metric(record: Mapping[str, Any]) -> bool:
+    """Return whether a run's metric is a user's, as bytecode that may crash a different Python."""
+    saved = record["versions"].get("python", "unknown").split(".")[:2]
+    return bool(record.get("custom_metric")) and saved != [*map(str, sys.version_info[:2])]

@@ -23,15 +23,10 @@ from ml4ray.scoring.best_constant import best_constant, predicting
 from ml4ray.scoring.goals import BestMetric, Goal, LowestCost, goal_of
 from ml4ray.scoring.intervals import REPORTED
 from ml4ray.scoring.scored import Scored
+from ml4ray.serving.compatibility import has_lost_its_metric
 from ml4ray.serving.finished import FinishedRun
 from ml4ray.serving.metrics import standard_metrics
-from ml4ray.serving.new_rows import (
-    AnyRun,
-    NewRows,
-    Predicted,
-    check_comparable,
-    has_lost_its_metric,
-)
+from ml4ray.serving.new_rows import AnyRun, NewRows, Predicted, check_comparable
 from ml4ray.serving.run import Run, load
 
 
@@ -73,7 +68,7 @@ def evaluate(
         ours = new.predicted_by(run, unpredicted)
         theirs = new.predicted_by(other, unpredicted) if other else None
         scored, training = ours.scored, _training_summary(run)
-        if training and not has_lost_its_metric(run):
+        if training and not has_lost_its_metric(run.record):
             constant = np.asarray(training.constant)
         else:
             constant = best_constant(scored.rows, run.target, scored.metric)
@@ -162,7 +157,9 @@ def _gate(ours: list[Measure], theirs: list[Measure], min_gain: float | None) ->
 def _held_out(run: AnyRun, scored: Scored) -> dict[str, Any] | None:
     """Return the score that the run quotes for itself, if it has one that compares with this."""
     # A metric of classes scores the rule's decisions here, and was quoted without the rule.
-    if has_lost_its_metric(run) or (run.record.get("decision") and scored.decisions is not None):
+    if has_lost_its_metric(run.record) or (
+        run.record.get("decision") and scored.decisions is not None
+    ):
         return None
     if isinstance(run, Run):
         return {key: run.held_out[key] for key in ("kind", "value", "interval")}
@@ -209,7 +206,7 @@ def _notes(
             yield f"{run.path} was fitted on this file. Rows that it has seen flatter its score."
     if new.left_out:
         yield f"Rows left out, having no label or holding totals: {new.left_out:,}."
-    if has_lost_its_metric(new.run):
+    if has_lost_its_metric(new.run.record):
         yield (
             f"The run's own metric, {new.run.record['eval_metric']}, runs only on the Python that "
             "saved it, so the default metric stands in. To get it back, name it in "

@@ -1,6 +1,5 @@
 """A table of labelled rows, typed as a run's own were, with the run's predictions of them."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +15,7 @@ from ml4ray.errors import InputError, listed
 from ml4ray.review.measures import resampled_together
 from ml4ray.scoring.metrics import Metric, resolve_metric
 from ml4ray.scoring.scored import Scored
+from ml4ray.serving.compatibility import has_lost_its_metric
 from ml4ray.serving.outputs import estimator_output
 from ml4ray.serving.recipe_metric import recipe_metric
 from ml4ray.serving.run import RecipeRun, Run
@@ -71,10 +71,10 @@ class NewRows:
         run, rows = self.run, replace(self.rows, X=self.rows.X.iloc[:, :0])
         if isinstance(run, RecipeRun):
             metric = recipe_metric(run.search)
-        elif run.record["custom_metric"] and not has_lost_its_metric(run):
+        elif run.record["custom_metric"] and not has_lost_its_metric(run.record):
             metric = Metric(run.predictor.eval_metric, None)
         else:
-            default = {"eval_metric": None} if has_lost_its_metric(run) else {}
+            default = {"eval_metric": None} if has_lost_its_metric(run.record) else {}
             config = run.config.model_copy(update=default)
             metric = resolve_metric(config, run.target.task, rows.y, weighted=False)
         names = (name if name in self.opened.table else None for name in _split_names(run))
@@ -105,12 +105,6 @@ class NewRows:
             output = estimator_output(model.search, self.rows.X)
         scored = replace(unpredicted, output=output, decisions=decisions if by_class else None)
         return Predicted(scored, codes, proba)
-
-
-def has_lost_its_metric(run: AnyRun) -> bool:
-    """Return whether its metric is a user's, as bytecode that may crash a different Python."""
-    saved = run.record["versions"].get("python", "unknown").split(".")[:2]
-    return bool(run.record.get("custom_metric")) and saved != [*map(str, sys.version_info[:2])]
 
 
 def check_comparable(run: AnyRun, other: AnyRun) -> None:

@@ -30,6 +30,7 @@ from ml4ray.runs.store import Store
 from ml4ray.scoring.costs import mean_cost
 from ml4ray.scoring.rule import Rule
 from ml4ray.scoring.thresholds import DEFAULT_CUT
+from ml4ray.serving.compatibility import has_lost_its_metric
 from ml4ray.serving.finished import FinishedRun, Typed
 from ml4ray.serving.outputs import estimator_output, predictor_output
 from ml4ray.serving.turns import in_turn, loaded_once
@@ -240,6 +241,8 @@ class Run(FinishedRun):
         if self._rule and self._rule.costs:
             amounts = typed_amounts(rows.X, self.amounts)
             found["cost"] = mean_cost(self._rule.costs, rows.y, predicted, amounts, weights)
+        if has_lost_its_metric(self.record):
+            return found
         metric = Metric(predictor.eval_metric, None)
         if weights is None and predictor.weight_evaluation:
             weights = np.ones(len(rows))  # a weighted run's metric may require the argument

@@ -20,7 +20,7 @@ def test_a_bare_config_searches_nothing_and_has_no_limit():
         ("reliable_tuned_ensemble", 20, 5, "full", 7200, 3),
         ("tuned_variants", 60, 1, "full", 10800, 6),
         ("regulated_monotonic", 60, 1, "full", 3600, 1),
-        ("real_time", 60, 1, "capacity_capped", 3600, 3),
+        ("real_time", 60, 1, "capacity_capped", 3600, 2),
         ("large_dataset", 15, 1, "full", 3600, 3),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 import toys
 import yaml
 
-from ml4ray import InputError, fit_pipeline, load
+from ml4ray import InputError, evaluate, fit_pipeline, load
 from ml4ray.recipes import parts
 from ml4ray.recipes.preparing import prepare
 from ml4ray.recipes.running import plan_lines
@@ -191,6 +191,9 @@ def test_a_recipes_intervals_cover_new_rows():
     run, new = fit_pipeline(table(0), "y", config), table(1)
     bounds = run.predict_interval(new, 0.8)
     assert new["y"].between(bounds["lower"], bounds["upper"]).mean() == pytest.approx(0.8, abs=0.03)
+    reviewed = evaluate(run, new.assign(a=new["a"] + 1))
+    assert [each["column"] for each in reviewed["drift"]] == ["a"]
+    assert reviewed["constant"] == pytest.approx(0, abs=0.01)
 
 
 def execute(document):

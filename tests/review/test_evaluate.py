@@ -142,3 +142,4 @@ def test_an_earlier_releases_runs_are_scored_and_say_what_needs_a_refit(tmp_path
     result = evaluate(folder / "run", folder / "rows.csv")
     assert (result["metric"], result["held_out"]) == ("log_loss", None)
     assert "the default metric stands in" in result["notes"][0]
+    assert "cost" not in load(folder / "run").evaluate(folder / "rows.csv")

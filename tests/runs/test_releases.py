@@ -81,6 +81,8 @@ PICKLED = {
     "ml4ray.models.rulefit:RuleFit",
     "ml4ray.models.scorecard:Bins",
     "ml4ray.models.scorecard:Scorecard",
+    "ml4ray.models.torch_networks:FastaiNetwork",
+    "ml4ray.models.torch_networks:TorchNetwork",
     "ml4ray.models.xgboost:XGBoost",
     "ml4ray.scoring.losses:Loss",
     "ml4ray.scoring.metrics:accuracy",
