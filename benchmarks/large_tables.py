@@ -23,7 +23,7 @@ from sklearn.metrics import log_loss
 from benchmarks import common
 from ml4ray import load
 
-LIMITS = {3_000_000: 180, 12_000_000: 600, 30_000_000: 300}
+LIMITS = {3_000_000: 180, 12_000_000: 600, 30_000_000: 240}
 PEER_ROWS, PEER_FACTOR = 3_000_000, 4
 GROWTH_ROWS = (1_100_000, 3_000_000, 10_000_000)
 TEST_ROWS, GROUP_ROWS, LEVELS = 300_000, 250_000, 20_000
@@ -193,8 +193,7 @@ def memory_table():
     r = common.once("large_tables/confined", confined)
     text = (
         f"With {CONFINED_GB} GB for all processes, {CONFINED_ROWS:,} rows by "
-        f"{CONFINED_NUMBERS + 4} columns ({r['table_gb']:.1f} GB at 8 bytes a cell) trained in "
-        f"{r['seconds']:.0f} s."
+        f"{CONFINED_NUMBERS + 4} columns ({r['table_gb']:.1f} GB at 8 bytes a cell) trained."
     )
     common.write_section("large_memory", text, [r])
 

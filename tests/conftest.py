@@ -29,6 +29,7 @@ ALONE = ("test_cluster_files.py", "test_processes.py", "test_object_stores.py", 
 PAIRED = (
     *("test_docs.py", "test_commands.py", "test_recipes.py", "test_releases.py", "test_units.py"),
     *("test_scoring.py", "test_decisions.py", "test_own_problems.py", "test_runs.py"),
+    *("test_contributions.py", "test_predicting.py", "test_mlflow.py", "test_serve.py"),
 )
 
 

@@ -24,13 +24,18 @@ from ml4ray.data.locations import Location
 from ml4ray.ensemble.plan import EnsemblePlan
 from ml4ray.errors import listed
 from ml4ray.host.scratch import Scratch
+from ml4ray.inference.saving import LIGHT_MODEL
 from ml4ray.report.search_report import search_warnings
 from ml4ray.runs.folder import open_for_writing
 from ml4ray.runs.journal import Journal, RunOptions, open_journal
-from ml4ray.runs.layout import COMMON_FILES
+from ml4ray.runs.layout import COMMON_FILES, INPUT_ROWS, TRAINING_SUMMARY, UNSEEN
 from ml4ray.serving.run import Run
 
-_FILES = (*COMMON_FILES, "ensemble_composition.json", "report.html", "predictor/predictor.pkl")
+_FILES = (
+    *COMMON_FILES,
+    *("ensemble_composition.json", "report.html", "predictor/predictor.pkl"),
+    *(LIGHT_MODEL, UNSEEN, INPUT_ROWS, TRAINING_SUMMARY),
+)
 
 
 def run_roster(

@@ -30,6 +30,7 @@ class Contender:
     searched: bool
     best: Candidate | None
     core_seconds: float
+    short: bool = False  # whether the clock took rounds from it
 
     @classmethod
     def of(
@@ -42,10 +43,11 @@ class Contender:
         best = max(outcome.candidates, key=lambda each: each.value or 0, default=None)
         kept = best.kept if best else ()
         fits = (result for result in results if result.score.detail.get("kept") in kept)
-        seconds = next((fit.core_seconds for fit in fits), math.inf)
+        fit = next(fits, None)
+        cost = (fit.core_seconds, fit.score.status == "short") if fit else (math.inf, False)
         own = best or outcome.winner
         params = given if given is not None else [own.params] if own else []
-        return cls(space, params, given is None, best, seconds)
+        return cls(space, params, given is None, best, *cost)
 
 
 def afford(
@@ -102,7 +104,8 @@ def _grown(each: Contender, growth: float, most: float) -> tuple[list[Params], f
     if name in spec.fixed or name in spec.parameters:
         return [params], cost
     round_cost = cost / (PATIENCE_SHARE * rounds + PATIENCE_ROUNDS)
-    distance = params.get("learning_rate", LEAST_RATE) * rounds * growth**DISTANCE_POWER
+    wanted = max(rounds, each.short * screening.ship_rounds)
+    distance = params.get("learning_rate", LEAST_RATE) * wanted * growth**DISTANCE_POWER
     count = max(1, min(ROUNDS, most / round_cost, distance / LEAST_RATE))
     params |= {"learning_rate": round(min(distance / count, MOST_RATE), 4), name: 2 * ROUNDS}
     return [params], (PATIENCE_SHARE * count + PATIENCE_ROUNDS) * round_cost

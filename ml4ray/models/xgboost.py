@@ -69,9 +69,11 @@ class XGBoost(LossFamily, XGBoostModel):
             return train, xgb.DMatrix(matrix, y_val, weight=sample_weight_val, **options)
 
         train, val = self.cached(("bins", self.balanced, self.stops_early), bin_rows)
-        columns = self._ohe_generator.get_feature_names() if self._ohe else self._features_internal
+        columns = self._ohe_generator.other_cols if self._ohe else self._features_internal
         if directions := self.monotone(columns):
-            params["monotone_constraints"] = tuple(directions)
+            # The levels' columns come first. The encoder's own list has rare ones that it merged.
+            levels = train.num_col() - len(columns)
+            params["monotone_constraints"] = (*[0] * levels, *directions)
         booster = xgb.Booster(params, [train] if val is None else [train, val])
 
         def loss(val: xgb.DMatrix) -> float:

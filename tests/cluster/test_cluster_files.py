@@ -109,14 +109,17 @@ def test_jobs_succeed_on_token_authenticated_hosts_that_share_no_folder(cancer):
     if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("this user cannot make network, mount and PID namespaces")
     quick = "--set hpo.num_trials=3 --set hpo.portfolio=1 --set hpo.finalists=1"
+    # The first job's table counts as large, and only the head has it.
+    sizes = {"large_dataset": 5000, "tuned_variants": 10**6}
     for spec in ("CAT", "CAT:lossguide"):
         quick += f" --set hpo.spaces.{spec}.fixed.iterations.value=50"
     with tempfile.TemporaryDirectory(dir="/tmp") as base:
         shutil.copy(cancer, base)
         jobs = [
             f"ray job submit --address http://127.0.0.1:8265 -- ml4ray fit {base}/cancer.csv "
-            f"--label y --preset {preset} --out {base}/{preset} {quick}"
-            for preset in ("large_dataset", "tuned_variants")
+            f"--label y --preset {preset} --out {base}/{preset} {quick} "
+            f"--set data.sample_above={cells}"
+            for preset, cells in sizes.items()
         ]
         script = Path(__file__).with_name("isolated_hosts.sh")
         done = subprocess.run(
@@ -126,6 +129,7 @@ def test_jobs_succeed_on_token_authenticated_hosts_that_share_no_folder(cancer):
             timeout=800,
         )
         assert done.returncode == 0, done.stdout + done.stderr
+        assert done.stdout.count("so the head reads the table and sends it on") == 1
         nodes = set()
         for preset in ("large_dataset", "tuned_variants"):
             run = load(f"{base}/{preset}")

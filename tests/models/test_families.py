@@ -11,6 +11,7 @@ import toys
 from autogluon.tabular.registry import ag_model_registry
 from optuna.distributions import CategoricalDistribution
 
+from ml4ray import fit_pipeline
 from ml4ray.automl.preparing import fold_fitter, generate_features
 from ml4ray.automl.problem import Problem
 from ml4ray.config.specs import load_spec, spec_names
@@ -236,3 +237,11 @@ def test_rulefits_probabilities_are_calibrated():
     )
     for rows in np.array_split(np.argsort(proba), 3):
         assert proba[rows].mean() == pytest.approx(fold.val.y[rows].mean(), abs=0.06)
+
+
+def test_xgboost_constrains_the_right_column_beside_a_category_of_many_levels():
+    table = toys.table("regression", 1500).assign(shop=[f"shop {n % 103}" for n in range(1500)])
+    settings = "roster.models=[XGB]", "hpo.spaces.XGB.fixed.n_estimators.value=30"
+    config = toys.config("untuned_single", *settings, "roster.monotone_constraints.a=-1")
+    run = fit_pipeline(table, "y", config)
+    assert (run.predict(table.assign(a=1)) <= run.predict(table.assign(a=-1))).all()
