@@ -72,9 +72,6 @@ class AllRows:
         """Return the problem of the search, all of which ends at half the time limit."""
         end = self._problem.search_seconds
         stage = _with_engine(self._problem, refit_full=False)
-        # A portfolio gives a good model early, but no model of the sample is meant to ship.
-        hpo = stage.config.hpo.model_copy(update={"portfolio": 0})
-        stage = replace(stage, config=stage.config.model_copy(update={"hpo": hpo}))
         return self._cluster.begin(replace(stage, stage_ends=(TRIALS_SHARE * end, end)))
 
     def plan(

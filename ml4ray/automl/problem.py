@@ -176,7 +176,8 @@ class Problem:
 
     def plans(self) -> list[RosterPlan]:
         """Return what the actors build their studies from."""
-        shared = len(self.folds.search), self.folds.temporal, self.metric.optimum
+        folds, sampled = self.folds, self.table_rows is not None
+        shared = len(folds.search), folds.temporal, self.metric.optimum, sampled
         return [
             RosterPlan(self.spaces[spec.name], self.config.hpo, self.fit_plan(spec), *shared)
             for spec in self.searched

@@ -12,7 +12,8 @@ from ml4ray.large.sizes import FitSize
 from ml4ray.search.space import Space
 
 Params = dict[str, Any]
-NEAR_BEST = 0.02  # of the best score. Within it, the roster's order says who gets the time
+# Of the best score. A sample ranks closer winners poorly, so the roster's order then decides.
+NEAR_BEST = 0.1
 ROUNDS = 1000  # that it is meant to take at most, of a booster on all rows
 LEAST_RATE, MOST_RATE = 0.05, 0.3
 # A booster's rate times its rounds grows with this power of the rows.

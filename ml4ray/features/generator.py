@@ -92,6 +92,11 @@ class TableFeatures(AbstractFeatureGenerator):
         words = self._words.transform(typed[self._words.features_in]) if self._words else typed
         return blanked(self._joined(numbers, words, X.index), self._hidden)
 
+    @property
+    def words(self) -> WordFeatures | None:
+        """The generator of the categories and the text, if there are any."""
+        return self._words
+
     @staticmethod
     def get_default_infer_features_in_args() -> dict[str, Any]:
         return {}

@@ -63,7 +63,7 @@ def _encoder(features: TableFeatures) -> tuple[Encoder, Layout]:
         np.array([getattr(unit, field) for unit in units], float)[:, None]
         for field in ("origin", "scale", "filler")
     )
-    words = WordInternals(features._words)
+    words = WordInternals(features.words)
     statistics, phrases = words.statistics(), words.phrases()
     encoder = Encoder(
         dates,

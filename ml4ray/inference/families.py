@@ -134,9 +134,9 @@ def _glm(model: Any, inside: FitInternals, layout: Layout) -> Learner:
     scaler, estimator = model.model
     weights = (np.atleast_2d(estimator.coef_) / scaler.scale_).T
     intercepts = np.atleast_1d(estimator.intercept_) - scaler.mean_ @ weights
-    medians, levels = model._medians, []
+    (medians, commonest), levels = model.encoding, []
     at = len(medians)
-    for name, common in model._levels.items():
+    for name, common in commonest.items():
         table = np.zeros((len(layout.levels(name)) + 1, weights.shape[1]))
         table[layout.levels(name).get_indexer(list(common)) + 1] = weights[at : at + len(common)]
         levels.append(Lookup(layout.places[name], table))
@@ -163,7 +163,7 @@ def _network(model: Any, inside: FitInternals, layout: Layout) -> Learner:
         kinds += [0, *[1] * (len(knots) - 1), *[2] * number.has_gaps]
     levels = [(places[name], level) for name, kept in basis.levels.items() for level in kept]
     order = np.argsort(kinds + [3] * len(levels), kind="stable")
-    scales, first, *others = model.model._views(model.model.values)
+    scales, first, *others = model.model.views(model.model.values)
     ramped, starts, lengths = np.array(ramps, float).reshape(-1, 3).T
     categories, wanted = np.array(levels, np.intp).reshape(-1, 2).T
     logarithmic = model.loss and model.loss.power

@@ -11,7 +11,7 @@ from autogluon.tabular.models import CatBoostModel
 from autogluon.tabular.models.catboost.catboost_utils import CATBOOST_EVAL_METRIC_TO_LOSS_FUNCTION
 from catboost.core import is_maximizable_metric
 
-from ml4ray.models.catboost_stages import train_in_stages
+from ml4ray.models.catboost_stages import can_shrink, train_in_stages
 from ml4ray.models.family import is_gpu_full
 from ml4ray.models.losses import LossFamily
 from ml4ray.models.stopping import Stopper
@@ -97,7 +97,8 @@ class CatBoost(LossFamily, CatBoostModel):
                     raise
                 self.no_gpu = f"CatBoost says {str(error).splitlines()[0]!r}"
         callback = _Callback(stopper, None if val is None else metric)
-        if train.num_row() <= SMALL_ROWS and params["iterations"] > MANY_ROUNDS:
+        long = train.num_row() <= SMALL_ROWS and params["iterations"] > MANY_ROUNDS
+        if long and can_shrink(params):
             return train_in_stages(kind, params, pools, stopper, losses, callback)
         options = {"use_best_model": val is not None, "logging_level": "Silent"}
         return kind(**params).fit(train, eval_set=val, callbacks=[callback], **options)

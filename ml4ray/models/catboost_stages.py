@@ -16,6 +16,11 @@ CALLBACK_ROUNDS = 1000
 LEAST_STAGE = 10
 
 
+def can_shrink(params: Mapping[str, Any]) -> bool:
+    """Whether CatBoost can drop a finished model's last trees."""
+    return params.get("grow_policy", "SymmetricTree") == "SymmetricTree"
+
+
 def train_in_stages(
     kind: type[catboost.CatBoost],
     params: Mapping[str, Any],
@@ -32,6 +37,8 @@ def train_in_stages(
     """
     (train, val), most, done = pools, params["iterations"], 0
     stage = min(CALLBACK_ROUNDS if callback else FIRST_STAGE, most)
+    # Trees that cannot be cut afterwards end at the best round of the last stage, seen or not.
+    own_best = val is not None and not can_shrink(params)
     with TemporaryDirectory() as folder:
         files = {"allow_writing_files": True, "train_dir": folder, "save_snapshot": True}
         files["snapshot_file"] = str(Path(folder, "snapshot"))
@@ -39,7 +46,11 @@ def train_in_stages(
             begun, callbacks = time.monotonic(), [callback] if callback and not done else None
             done += stage
             model = kind(**{**params, **files, "iterations": done, "metric_period": 1})
-            options = {"use_best_model": False, "callbacks": callbacks, "logging_level": "Silent"}
+            options = {
+                "use_best_model": own_best,
+                "callbacks": callbacks,
+                "logging_level": "Silent",
+            }
             model.fit(train, eval_set=val, **options)
             losses: list[Any] = [None] * done
             if val is not None:
@@ -48,5 +59,6 @@ def train_in_stages(
                 break
             pace = (time.monotonic() - begun) / stage
             stage = stopper.affords(min(done, most - done), pace, LEAST_STAGE)
-    model.shrink(stopper.seen if val is None else int(np.argmin(losses[: stopper.seen])) + 1)
+    if can_shrink(params):
+        model.shrink(stopper.seen if val is None else int(np.argmin(losses[: stopper.seen])) + 1)
     return model

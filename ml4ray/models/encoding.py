@@ -28,6 +28,11 @@ class NumericFamily(Family):
             blocks.append(codes[:, None] == np.arange(len(levels)))
         return np.hstack(blocks)
 
+    @property
+    def encoding(self) -> tuple[pd.Series, dict[str, pd.Index]]:
+        """Each number's filler, and the levels of each category that get a column."""
+        return self._medians, self._levels
+
     def matrix_columns(self, units: Units) -> pd.DataFrame:
         """Describe each column of the matrix: its feature, and its level or its filler."""
         medians = self._medians.items()

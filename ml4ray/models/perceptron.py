@@ -46,14 +46,14 @@ class Perceptron:
     def __init__(self, sizes: list[int], bias: np.ndarray, rng: np.random.Generator) -> None:
         self._shapes = [(sizes[0],), *(s for a, b in pairwise(sizes) for s in ((a, b), (b,)))]
         self.values = np.zeros(sum(int(np.prod(shape)) for shape in self._shapes), np.float32)
-        scales, *layers = self._views(self.values)
+        scales, *layers = self.views(self.values)
         scales[:], layers[-1][:] = 1, bias
         for matrix in layers[::2]:
             matrix[:] = rng.normal(size=matrix.shape) / np.sqrt(len(matrix) or 1)
         layers[-2] *= 0.1  # so that it starts as the constant
 
     def output(self, X: np.ndarray) -> np.ndarray:
-        return _forward(self._views(self.values), X, [])[0]
+        return _forward(self.views(self.values), X, [])[0]
 
     def epoch_seconds(self, examples: Examples, schedule: Schedule) -> float:
         """Time an epoch from its first few steps, which change the parameters."""
@@ -71,9 +71,9 @@ class Perceptron:
         """Train, and yield after each epoch."""
         X, target, weights, loss_gradient = examples
         gradient, mean, square, speed, decay = np.zeros((5, len(self.values)), np.float32)
-        parameters, gradients = self._views(self.values), self._views(gradient)
+        parameters, gradients = self.views(self.values), self.views(gradient)
         speed[:], speed[: X.shape[1]] = 1, SCALE_RATE
-        for matrix in self._views(decay)[1::2]:
+        for matrix in self.views(decay)[1::2]:
             matrix[:] = schedule.weight_decay
         batch, hidden = min(schedule.batch, len(X)), len(parameters) // 2 - 1
         kept = rng.random((NOISE_ROWS + batch, len(parameters[2]))) >= schedule.dropout
@@ -100,7 +100,7 @@ class Perceptron:
                 self.values -= rate * (speed * mean / np.sqrt(square) + decay * self.values)
             yield
 
-    def _views(self, vector: np.ndarray) -> list[np.ndarray]:
+    def views(self, vector: np.ndarray) -> list[np.ndarray]:
         ends = np.cumsum([np.prod(shape) for shape in self._shapes])[:-1]
         return [
             part.reshape(s) for part, s in zip(np.split(vector, ends), self._shapes, strict=True)

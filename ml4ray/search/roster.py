@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from ml4ray.fits.outcomes import TrialRecord, Winner
-from ml4ray.fits.records import FitResult
+from ml4ray.fits.records import FitRequest, FitResult
 from ml4ray.search.pruning import Wilcoxon
 from ml4ray.search.screening import Screens
 from ml4ray.search.spec_study import MAX_KEPT_BYTES, SpecStudy, as_winner
@@ -43,6 +43,11 @@ class RosterStudy(SpecStudy):
         self._baseline.prune = self._defaults_lose if plan.portfolio else None
         self._candidates.add(self._baseline)
         self._advance()
+
+    def wanted(self) -> Iterator[FitRequest]:
+        # On a sample the defaults go last, as they cost as much as all of the trials.
+        wait = self._plan.sampled and not self._settled
+        return (fit for fit in super().wanted() if not (wait and fit.key.stage == "baseline"))
 
     def _advance(self) -> None:
         rivals = self._rivals

@@ -26,6 +26,7 @@ class RosterPlan:
     folds: int = 1  # that score a trial; they are numbered first
     temporal: bool = False
     optimum: float | None = None
+    sampled: bool = False  # whether its rows are a sample, whose winner will train on more
 
     @property
     def name(self) -> str:
@@ -51,6 +52,8 @@ class RosterPlan:
     @property
     def portfolio(self) -> int:
         """How many of the first trials become candidates before any is scored."""
+        if self.sampled:  # it gives a good model early, but no model of a sample is meant to ship
+            return 0
         return min(self.hpo.portfolio, len(self.space.spec.warm_starts), self.trials)
 
     def build(self, history: Iterable[FitResult] = ()) -> RosterStudy | ReferenceStudy:

@@ -89,7 +89,7 @@ def test_the_holdout_has_no_say_in_what_the_scored_model_knows():
 def test_a_dropped_feature_has_no_effect_and_the_run_says_so(preset):
     table = daily(300, luck, 0)
     run = fit(table, "roster.models=[GBM, XGB, LR]", "engine.num_bag_folds=2", preset=preset)
-    moved = table.assign(day=table["day"] + pd.Timedelta(weeks=52), month=1)
+    moved = table.assign(day=table["day"] + np.timedelta64(52, "W"), month=1)
     before, after = (run.predict(t.assign(day=t["day"].iloc[14])) for t in (table, moved))
     assert "does without 'day'" in " ".join(run.record["notes"]) and before.equals(after)
     assert len(run.held_out["backtests"]) == 6

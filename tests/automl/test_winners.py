@@ -37,7 +37,7 @@ def test_with_no_limit_every_winner_trains_whatever_the_cluster():
 
 
 @pytest.mark.parametrize(
-    ("values", "first"), [([-1.01, -1, -1], "GBM:gbdt"), ([-1.1, -1.05, -1], "CAT:symmetric")]
+    ("values", "first"), [([-1.05, -1, -1], "GBM:gbdt"), ([-1.3, -1.2, -1], "CAT:symmetric")]
 )
 def test_a_short_limit_goes_to_one_winner_at_a_higher_rate(values, first):
     hurried, calm = chosen(values, seconds=200), chosen(values)

@@ -105,6 +105,18 @@ def test_a_full_gpu_is_a_lack_of_memory_and_so_is_tried_again(monkeypatch):
         fitter_of(problem_of("XGB", CUDA)).evaluate(request("XGB:gbtree", {}, 0.25), 60)
 
 
+def test_catboost_trains_trees_in_stages_that_it_cannot_drop_afterwards(monkeypatch):
+    fitter = fitter_of(problem_of("CAT"))
+    params = {"iterations": 800, "learning_rate": 0.015, "depth": 2, "grow_policy": "Depthwise"}
+    whole, fold = fitter.fit(request("CAT:symmetric", params | {"ag.early_stop": 800}))
+    monkeypatch.setattr(catboost, "MANY_ROUNDS", 0)
+    monkeypatch.setattr(catboost, "can_shrink", lambda _: True)  # on CPUs, only those are staged
+    monkeypatch.setattr(catboost_stages, "CALLBACK_ROUNDS", catboost_stages.FIRST_STAGE)
+    staged, _ = fitter.fit(request("CAT:symmetric", params | {"ag.early_stop": 800}))
+    assert staged.model.tree_count_ == whole.model.tree_count_ < 800
+    assert np.array_equal(staged.predict_proba(fold.val.X), whole.predict_proba(fold.val.X))
+
+
 @pytest.mark.parametrize(("task", "early_stop"), [("binary", 20), ("regression", None)])
 def test_catboost_in_stages_is_the_model_that_a_callback_gives(task, early_stop, monkeypatch):
     fitter = fitter_of(problem_of("CAT", task=task))
