@@ -29,9 +29,10 @@ GROWTH_ROWS = (1_100_000, 3_000_000, 10_000_000)
 TEST_ROWS, GROUP_ROWS, LEVELS = 300_000, 250_000, 20_000
 SHIFTS = 0.25 * np.random.default_rng(1).normal(size=LEVELS)
 CONFINED_GB, CONFINED_ROWS, CONFINED_NUMBERS = 6, 19_000_000, 117
+ROUNDS = "hpo.spaces.GBM.fixed.num_boost_round.value"
 FIXED_WORK = (
     *("roster.models=[GBM]", "engine.time_limit=null", "engine.refit_full=false"),
-    *("hpo.provider=none", "hpo.spaces.GBM.fixed.num_boost_round.value=100"),
+    *("hpo.provider=none", f"{ROUNDS}=100"),
 )
 
 
@@ -122,7 +123,7 @@ def confined():
         (group / "memory.limit_in_bytes").write_text(str(CONFINED_GB * 10**9))
         with parquet_file(CONFINED_ROWS, CONFINED_NUMBERS) as file:
             join = partial((group / "cgroup.procs").write_text, "0")
-            run, figures = fit(file, *FIXED_WORK, start=join)
+            run, figures = fit(file, *FIXED_WORK, f"{ROUNDS}=20", start=join)
             gigabytes = CONFINED_ROWS * (CONFINED_NUMBERS + 4) * 8 / 1e9
             return figures | {"table_gb": gigabytes, "notes": run.record["notes"]}
     finally:

@@ -25,11 +25,12 @@ os.environ.pop("RAY_ADDRESS", None)
 
 # These start Rays of their own, or race a clock.
 ALONE = ("test_cluster_files.py", "test_processes.py", "test_object_stores.py", "test_ray.py")
-# Where these use the cluster, they neither harm it nor watch the clock.
+# Where these use the cluster, they do not watch the clock.
 PAIRED = (
     *("test_docs.py", "test_commands.py", "test_recipes.py", "test_releases.py", "test_units.py"),
     *("test_scoring.py", "test_decisions.py", "test_own_problems.py", "test_runs.py"),
     *("test_contributions.py", "test_predicting.py", "test_mlflow.py", "test_serve.py"),
+    "test_large_runs.py",
 )
 
 

@@ -30,6 +30,10 @@ def shops(rows, task="binary", seed=0):
     return table.assign(shop=[f"shop {n}" for n in shop], day=days, y=labels[task])
 
 
+def agreement(y, predicted):
+    return np.mean(y == predicted)
+
+
 def saved(table, folder, suffix=".parquet", **options):
     file = folder / f"table{suffix}"
     (table.to_csv if suffix == ".csv" else table.to_parquet)(file, index=False, **options)

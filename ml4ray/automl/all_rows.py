@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ml4ray.automl.problem import Problem
 from ml4ray.automl.sampling import Spread
 from ml4ray.automl.searching import Given
 from ml4ray.automl.winners import Contender, afford
+from ml4ray.config import Ml4Config
 from ml4ray.config.rules import BALANCE_WEIGHT
 from ml4ray.config.specs import Spec
 from ml4ray.distributed.session import cluster_capacity
@@ -21,6 +23,7 @@ from ml4ray.distributed.train_workers import SpreadFitter
 from ml4ray.ensemble.plan import EnsemblePlan, Member
 from ml4ray.errors import RunError, listed
 from ml4ray.fits.outcomes import StudyOutcome
+from ml4ray.fits.records import Stage
 from ml4ray.large.block_typing import RowKeys
 from ml4ray.large.fitter import TrainingShards
 from ml4ray.large.shards import Encoder
@@ -91,6 +94,8 @@ class AllRows:
         generated = replace(generated, on_all_rows=lambda own: self._fitter(own, judged=False))
         stage = self._cluster.begin(_with_engine(self._stage(judged=False), refit_full=refits))
         plan = plan_ensemble(stage, fitted or outcomes, given, generated, journal, self._cluster)
+        for message in self._failures("refit").values():
+            self._journal.warn(message)
         shipped = _shipped(plan)
         if fitted:
             self._describe(shipped, judged=not (refits and all(m.refit for m in shipped)))
@@ -132,30 +137,32 @@ class AllRows:
         found = {name: study.outcome() for name, study in logged.items()}
         if self._cluster.has_time and not all(study.finished for study in logged.values()):
             found = self._cluster.run(list(chosen), prepare, trials_end=0)
-        self._tell_failures(plans, any(outcome.candidates for outcome in found.values()))
+        failed = self._failures("given")
         if not any(outcome.candidates for outcome in found.values()):
+            if failed:
+                raise RunError(next(iter(failed.values())))
             return {}
-        if late := [name for name in specs if name not in chosen]:
+        for message in failed.values():
+            self._journal.warn(message)
+        own = {name: found[name].candidates if name in found else [] for name in outcomes}
+        if late := [name for name in outcomes if not (own[name] or name in failed)]:
             self._journal.warn(f"The time limit left no room to train {listed(late)} on all rows.")
-        fitted = {}
+        best, fitted = max(each.value or 0 for each in chain(*own.values())), {}
         for name, outcome in outcomes.items():
-            own = found[name].candidates if name in found else []
-            # Cut short by the clock, a fit of all rows can lose to one of the sample.
-            best = max((each.value or 0 for each in own), default=np.inf)
+            # Where the clock cut the fits of all rows, one of the sample can beat them.
             better = [each for each in outcome.candidates if (each.value or 0) > best][:1]
             if better:
-                self._journal.warn(f"{name} did better on the sample alone, so that fit may ship.")
-            fitted[name] = replace(outcome, candidates=own + better, stopped_by_budget=True)
+                self._journal.warn(
+                    f"{name}, trained on the sample alone, beat every fit of all rows. It may ship."
+                )
+            fitted[name] = replace(outcome, candidates=own[name] + better, stopped_by_budget=True)
         return fitted
 
-    def _tell_failures(self, plans: list[GivenPlan], any_fitted: bool) -> None:
-        asked = {(plan.name, number) for plan in plans for number in plan.params}
-        for result in self._journal.results:
-            if result.score.status == "failed" and (result.study, result.key.trial) in asked:
-                message = f"{result.study} failed on all rows. {result.score.error}"
-                if not any_fitted:
-                    raise RunError(f"{message} With a lower data.fit_gb, a fit takes less memory.")
-                self._journal.warn(message)
+    def _failures(self, stage: Stage) -> dict[str, str]:
+        """Say, by spec, why a fit of this stage failed."""
+        results = (r for r in self._journal.results if r.key.stage == stage)
+        failed = (result for result in results if result.score.status == "failed")
+        return {r.study: f"{r.study} failed on all rows. {r.score.error}" for r in failed}
 
     def _chosen(
         self, stage: Problem, outcomes: Mapping[str, StudyOutcome], given: Given
@@ -165,6 +172,7 @@ class AllRows:
         contenders = [
             Contender.of(space, outcomes[name], given.get(name), journal.results)
             for name, space in stage.spaces.items()
+            if name in outcomes
         ]
         asked = digest([config.engine.time_limit, sizes, [each.params for each in contenders]])
         file, store = f"{journal.folder.log_folder}/all_rows.json", journal.folder.store
@@ -178,16 +186,13 @@ class AllRows:
         cores = max(1, min(capacity.cpus, config.execution.max_cpus or np.inf))
         sample = len(stage.folds.bag[0].train)
         chosen = afford(contenders, sizes, sample, seconds, int(threads), int(cores))
-        if config.engine.sample_weight == BALANCE_WEIGHT:
-            balanced = {"ag.balance_classes": True}
-            chosen = {name: [each | balanced for each in own] for name, own in chosen.items()}
         store.write_json(file, {"asked": asked, "chosen": list(chosen.items())})
         return chosen
 
     def _describe(self, shipped: list[Member], *, judged: bool) -> None:
         rows, sizes = self._rows(judged=judged), self._sizes(judged)
-        others = " The others judged it, or are too close to those that did." * judged
-        self._journal.note(f"The model has learnt from {rows:,} rows.{others}")
+        others = " The others judged them, or are too close to those that did." * judged
+        self._journal.note(f"The winners have learnt from {rows:,} rows.{others}")
         for name in dict.fromkeys(member.spec.name for member in shipped):
             if sizes[name].rows < rows:
                 self._journal.warn(
@@ -213,12 +218,22 @@ class AllRows:
         dataset, choice, added = self._problem.dataset, self._generated.time_choice, []
         if len(at := self._added) and not judged:
             keys = RowKeys.of(dataset.split_columns, at, self._spread.typing.layout.rows + at)
-            added = [self._encoder.shard(dataset.rows.take(at), keys)]
+            shard = self._encoder.shard(dataset.rows.take(at), keys)
+            # The sample's own weights, for its rare classes, have no place among all rows.
+            weighted = self._problem.config.engine.sample_weight not in (None, BALANCE_WEIGHT)
+            added = [shard if weighted else shard._replace(weights=None)]
         hidden = choice.hidden if judged else choice.hidden_in_refit
         rows = self._rows(judged=judged)
         shards = TrainingShards(self._stored, self._encoder.parts, hidden, rows, judged, added)
         own = {field.name: getattr(sample, field.name) for field in fields(sample)}
         return SpreadFitter(**own, shards=shards, sizes=self._sizes(judged))
+
+
+def as_given(given: Given, config: Ml4Config) -> Given:
+    """Have workers balance the classes where, for a smaller table, the head's AutoGluon would."""
+    if config.engine.sample_weight != BALANCE_WEIGHT:
+        return given
+    return {name: [p | {"ag.balance_classes": True} for p in own] for name, own in given.items()}
 
 
 def _shipped(plan: EnsemblePlan) -> list[Member]:

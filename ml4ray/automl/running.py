@@ -119,8 +119,9 @@ def _on_whole_table(
 def _on_all_rows(
     spread: Spread, problem: Problem, given: Given, journal: Journal, address: str | None
 ) -> _Trained:
-    from ml4ray.automl.all_rows import AllRows, TableCluster
+    from ml4ray.automl.all_rows import AllRows, TableCluster, as_given
 
+    given = as_given(given, problem.config)
     with ThreadPoolExecutor(1) as background, TableCluster(problem, journal, address) as cluster:
         generating = background.submit(generate_features, problem, spread.census.levels)
         all_rows = AllRows(problem, spread, generating.result(), journal, cluster)

@@ -132,6 +132,9 @@ class Search:
         """
         problem, key, detail = self._problem, result.key, result.score.detail
         of_candidate = key.stage != "trial" or key.trial < shared.get(result.study, 0)
+        of_all_rows = problem.table_rows and key.stage in ("given", "refit")
+        if of_all_rows and result.score.status == "failed":  # it may have lacked time or memory
+            return True
         if result.score.status == "short" and (
             (problem.config.engine.time_limit or math.inf) > (detail["time_limit"] or math.inf)
         ):

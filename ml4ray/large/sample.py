@@ -13,14 +13,17 @@ import pandas as pd
 import pyarrow as pa
 
 from ml4ray.config import Ml4Config
+from ml4ray.config.specs import roster
 from ml4ray.data.dataset import Dataset, load_dataset
 from ml4ray.data.labels import MAX_CLASSES
 from ml4ray.data.pieces import Block, Layout
 from ml4ray.data.reading import Table, sample_rows, untyped_of
 from ml4ray.errors import InputError
 from ml4ray.large.blocks import Blocks
+from ml4ray.scoring.metrics import resolve_metric
 
 CLASS_ROWS = 2000  # that the sample has of a rare class, if the table has as many
+UNWEIGHTED_ROWS = 10  # where no weights can undo more
 RARE_SHARE = 0.25  # the most that rare classes add to the sample
 
 
@@ -35,8 +38,7 @@ def draw_sample(
     size, seed = sample_rows(layout.rows, len(layout.used), config.data), config.execution.seed
     usual = size / layout.rows
     counts = {} if config.task == "regression" else _count_labels(blocks, layout, label)
-    least = min(CLASS_ROWS, max(2, RARE_SHARE * size / max(1, len(counts))))
-    rare = {value: min(1, least / n) for value, n in counts.items() if n * usual < least}
+    rare = _rare(counts, usual, min(CLASS_ROWS, max(2, RARE_SHARE * size / max(1, len(counts)))))
     choose = partial(_chosen, layout, label, seed, usual, rare)
     tables, places = zip(*blocks.map(choose, layout.used.values()), strict=True)
     frame = layout.frame(list(tables), np.concatenate(places))
@@ -45,14 +47,16 @@ def draw_sample(
         dataset = load_dataset(table, label, config, validation)
 
     kept = frame.index.isin(dataset.index)
-    if not dataset.target.classes:
-        kept &= lots(frame.index.to_numpy(), seed) < usual
+    weighs = bool(rare and dataset.target.classes) and _takes_weights(dataset, config)
+    if not weighs:
+        few = _rare(counts, usual, UNWEIGHTED_ROWS) if dataset.target.classes else {}
+        kept &= lots(frame.index.to_numpy(), seed) < _rates(frame[label], usual, few)
     if not kept.all():  # the rows without a label are reported for the whole table
         table = replace(table, frame=frame[kept])
         settled = config.model_copy(update={"problem_type": dataset.target.problem_type})
         again = load_dataset(table, label, settled, validation)
         dataset = replace(again, notes=[dataset.notes[0], *again.notes[1:]])
-    if rare and dataset.target.classes:
+    if weighs:
         ratio = np.ones(len(dataset.rows))
         ratio[: len(dataset.index)] = usual / _rates(frame[label][dataset.index], usual, rare)
         rows = replace(dataset.rows, weights=dataset.rows.weights_or_ones * ratio)
@@ -75,6 +79,19 @@ def naming_rows(places: pd.Index) -> Iterator[None]:
             raise
         number = places[min(int(found[1]), len(places)) - 1] + 1
         raise InputError(str(error).replace(found[0], f"row {number} has", 1)) from None
+
+
+def _rare(counts: Mapping[Any, int], usual: float, least: float) -> dict[Any, float]:
+    """Return the chance of being drawn, for each label that needs a higher one."""
+    return {value: min(1, least / n) for value, n in counts.items() if n * usual < least}
+
+
+def _takes_weights(dataset: Dataset, config: Ml4Config) -> bool:
+    try:
+        resolve_metric(config, dataset.target.task, dataset.rows.y, weighted=True)
+    except InputError:
+        return False
+    return all(spec.weights for spec in roster(config))
 
 
 def _count_labels(blocks: Blocks, layout: Layout, label: str) -> Mapping[Any, int]:

@@ -41,7 +41,7 @@ def test_a_lost_node_costs_its_shards_but_changes_no_model(cluster, forecast):
     # The holdout was unseen when it was scored, and the model that ships has then learnt from it.
     assert calm.held_out["value"] > 10 and len(shipped_fits(calm, "refit")) == 1
     assert calm.predict(table[table["colour"] == "new"]).mean() == pytest.approx(30, abs=2)
-    assert "The model has learnt from 12,000 rows." in calm.record["notes"]
+    assert "The winners have learnt from 12,000 rows." in calm.record["notes"]
     held = calm.held_out_predictions
     assert table.loc[held.index, "day"].min() > table["day"].quantile(0.75)
 
@@ -64,3 +64,18 @@ def test_workers_share_a_fit_that_one_node_may_not_hold(cluster, tmp_path):
     assert shared.predict_proba(test)["rare"].mean() < 0.02
     notes = "\n".join(shared.record["notes"])
     assert "GBM:gbdt trains on 2 workers" in notes and "XGB:gbtree trains on 2 workers" in notes
+
+
+def test_a_refit_with_a_validation_table_a_rare_class_and_an_unused_spec(cluster, tmp_path):
+    table = toy_tables.shops(ROWS).sort_values("day", ignore_index=True)
+    table["y"] = np.where(table["a"] > 2.2, "rare", "usual")
+    late = table["day"] > table["day"].quantile(0.9)
+    settings = "hpo.provider=none", "split.time_column=day", "engine.sample_weight=balance_weight"
+    config = toys.config("large_dataset", *settings, "roster.models=[GBM, XGB]", *FEW)
+    members = {"GBM:gbdt": [{"num_boost_round": 10}], "XGB:gbtree": []}
+    file = toy_tables.saved(table[~late], tmp_path)
+    run = fit_pipeline(file, "y", config, validation=table[late], members=members)
+    assert "The winners have learnt from 12,000 rows." in run.record["notes"]
+    assert not any("room" in warning or "failed" in warning for warning in run.warnings)
+    # Balanced, ten rounds start from even odds.
+    assert run.predict_proba(table)["rare"].min() > 0.2

@@ -65,6 +65,15 @@ def test_rare_classes_are_in_the_sample_and_weigh_what_they_do_in_the_table(tmp_
     assert sum("3 rows have no label" in warning for warning in dataset.warnings) == 1
 
 
+def test_a_metric_that_takes_no_weights_gets_a_few_rows_of_a_rare_class(tmp_path):
+    table = toy_tables.shops(ROWS)
+    table.loc[::200, "y"] = "rare"
+    metric = "eval_metric=toy_tables:agreement"
+    dataset = survey(toy_tables.saved(table, tmp_path), metric).problem.dataset
+    assert dataset.rows.weights is None
+    assert 5 <= (dataset.rows.y == dataset.target.classes.index("rare")).sum() <= 20
+
+
 def test_the_rare_values_of_a_count_are_not_taken_for_classes(tmp_path):
     table = toy_tables.shops(ROWS).assign(y=np.random.default_rng(0).geometric(0.3, ROWS))
     dataset = survey(toy_tables.saved(table, tmp_path)).problem.dataset
