@@ -34,7 +34,8 @@ from ml4ray.runs.fingerprint import digest
 from ml4ray.runs.journal import Journal
 from ml4ray.search.candidates import MAX_THREADS, GivenPlan
 
-TRIALS_SHARE = 0.8  # of the search's time. Its finalists get the rest
+TRIALS_SHARE = 0.6  # of the search's time. Its finalists get the rest
+LEAST_SEARCH_SHARE = 0.3  # of the time that is left after the table has been read
 LEFT_OUT = 0.1  # of any class's rows, past which the winners are fitted again with them
 WEIGHT_COLUMN = "__weight__"
 
@@ -73,9 +74,12 @@ class AllRows:
 
     def search_stage(self) -> Problem:
         """Return the problem of the search, all of which ends at half the time limit."""
-        end = self._problem.search_seconds
+        now, last = self._journal.seconds, self._problem.fit_seconds
+        # Where reading took that half, a model of the sample may be the best that time allows.
+        end = max(self._problem.search_seconds, now + LEAST_SEARCH_SHARE * (last - now))
+        trials_end = now + TRIALS_SHARE * (end - now)
         stage = _with_engine(self._problem, refit_full=False)
-        return self._cluster.begin(replace(stage, stage_ends=(TRIALS_SHARE * end, end)))
+        return self._cluster.begin(replace(stage, stage_ends=(trials_end, end)))
 
     def plan(
         self, outcomes: Mapping[str, StudyOutcome], given: Given

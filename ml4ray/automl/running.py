@@ -146,7 +146,7 @@ def _finish(
         journal.note(f"Dropped, as they repeat another column or hardly vary: {dropped}.")
     outcomes = searched.outcomes.items()
     late = [name for name, each in outcomes if each.stopped_by_budget and not each.candidates]
-    if late and any(member.kept for member in plan.members):
+    if late and not problem.table_rows and any(member.kept for member in plan.members):
         journal.warn(f"The time limit left no room for {' or '.join(late)}.")
     trials = {spec.name: spec.trials(problem.config.hpo.num_trials) for spec in problem.searched}
     searched = replace(searched, outcomes={name: searched.outcomes[name] for name in trials})

@@ -99,8 +99,10 @@ def _grown(each: Contender, growth: float, most: float) -> tuple[list[Params], f
         params |= {
             name: value for name, value in screening.all_rows.items() if _is_free(name, spec)
         }
-    if not (each.best and _is_free("learning_rate", spec)):
+    if not _is_free("learning_rate", spec):
         return [params], cost
+    if not each.best:  # there was no time even for the sample
+        return [params | {"learning_rate": MOST_RATE}], cost
     ((name, rounds),) = each.best.trained.items()
     if name in spec.fixed or name in spec.parameters:
         return [params], cost
