@@ -34,7 +34,7 @@ from ml4ray.runs.fingerprint import digest
 from ml4ray.runs.journal import Journal
 from ml4ray.search.candidates import MAX_THREADS, GivenPlan
 
-TRIALS_SHARE = 0.6  # of the search's time. Its finalists get the rest
+TRIALS_SHARE = 0.75  # of the search's time. Its finalists get the rest
 LEAST_SEARCH_SHARE = 0.3  # of the time that is left after the table has been read
 LEFT_OUT = 0.1  # of any class's rows, past which the winners are fitted again with them
 WEIGHT_COLUMN = "__weight__"
