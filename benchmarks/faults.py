@@ -75,7 +75,7 @@ def fitting_workers(names=("ray::GBM", "ray::XGB")):
     found = []
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            found += [process] * process.cmdline()[0].startswith(names)
+            found += [process] * "".join(process.cmdline()).startswith(names)
     return found
 
 

@@ -28,7 +28,7 @@ PEER_ROWS, PEER_FACTOR = 3_000_000, 4
 GROWTH_ROWS = (1_100_000, 3_000_000, 10_000_000)
 TEST_ROWS, GROUP_ROWS, LEVELS = 300_000, 250_000, 20_000
 SHIFTS = 0.25 * np.random.default_rng(1).normal(size=LEVELS)
-CONFINED_GB, CONFINED_ROWS, CONFINED_NUMBERS = 6, 19_000_000, 117
+CONFINED_GB, CONFINED_ROWS, CONFINED_NUMBERS = 7, 11_000_000, 237
 ROUNDS = "hpo.spaces.GBM.fixed.num_boost_round.value"
 FIXED_WORK = (
     *("roster.models=[GBM]", "engine.time_limit=null", "engine.refit_full=false"),
@@ -123,7 +123,7 @@ def confined():
         (group / "memory.limit_in_bytes").write_text(str(CONFINED_GB * 10**9))
         with parquet_file(CONFINED_ROWS, CONFINED_NUMBERS) as file:
             join = partial((group / "cgroup.procs").write_text, "0")
-            run, figures = fit(file, *FIXED_WORK, f"{ROUNDS}=20", start=join)
+            run, figures = fit(file, *FIXED_WORK, f"{ROUNDS}=10", start=join)
             gigabytes = CONFINED_ROWS * (CONFINED_NUMBERS + 4) * 8 / 1e9
             return figures | {"table_gb": gigabytes, "notes": run.record["notes"]}
     finally:

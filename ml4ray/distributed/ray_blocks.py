@@ -23,6 +23,7 @@ BLOCK_BYTES = 2**23  # so that a stored block is seldom more than one of ours
 TASK_BYTES = 2**25  # of small files, that one task reads
 LEAST_TASKS = 16
 HEAD_READERS = 2
+RETRIES = 20  # Ray Data would repeat for ever a task that runs out of memory
 
 
 class RayBlocks:
@@ -176,7 +177,8 @@ def _flat_map(
         for value in _unpacked(table):
             yield from (_packed([result]) for result in function(value))
 
-    return dataset.map_batches(blocks, batch_size=None, batch_format="pyarrow", **options)
+    options |= {"batch_size": None, "batch_format": "pyarrow", "max_retries": RETRIES}
+    return dataset.map_batches(blocks, **options)
 
 
 def _packed(values: Iterable[Any]) -> pa.Table:

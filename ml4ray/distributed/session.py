@@ -14,16 +14,19 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import psutil
 import ray
 from ray.exceptions import AuthenticationError
 
 from ml4ray.errors import RunError
+from ml4ray.host.memory import total_memory
 from ml4ray.host.scratch import Scratch
 from ml4ray.internals import ray as ray_internals
 from ml4ray.scheduling.capacity import Capacity
 
 ON_HEAD = {ray_internals.HEAD_RESOURCE: 0.001}
 NODE_GROUP_LABEL = "ray.io/node-group"  # the launcher and KubeRay give their nodes one
+STORE_SHARE = 0.1  # of a limited memory, in which the driver and the fits need the rest
 _kept = ExitStack()
 atexit.register(_kept.close)
 
@@ -66,8 +69,16 @@ def ray_session(
             lean = nullcontext() if dashboard else ray_internals.without_dashboard_and_autoscaler()
             options = {"num_cpus": cpus, "include_dashboard": dashboard, "_temp_dir": str(folder)}
             with private_ray(folder, visited=dashboard), lean:
-                url = _init(address="local", **options)
+                url = _init(address="local", **options, **_memory_options())
         yield url
+
+
+def _memory_options() -> dict[str, int]:
+    """Size Ray for a control group. It sees only a container's, and not one of systemd or Slurm."""
+    if (total := total_memory()) == psutil.virtual_memory().total:
+        return {}
+    store = int(STORE_SHARE * total)
+    return {"object_store_memory": store, "_memory": total - store}
 
 
 def private_environment(folder: Path) -> Mapping[str, str]:
