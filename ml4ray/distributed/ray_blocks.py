@@ -3,6 +3,7 @@
 import logging
 import pickle
 import time
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -178,7 +179,9 @@ def _flat_map(
             yield from (_packed([result]) for result in function(value))
 
     options |= {"batch_size": None, "batch_format": "pyarrow", "max_retries": RETRIES}
-    return dataset.map_batches(blocks, **options)
+    # Ray Data 2.61 deprecates its only way to set max_retries.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return dataset.map_batches(blocks, **options)
 
 
 def _packed(values: Iterable[Any]) -> pa.Table:

@@ -71,7 +71,8 @@ def test_a_refit_with_a_validation_table_a_rare_class_and_an_unused_spec(cluster
     table["y"] = np.where(table["a"] > 2.2, "rare", "usual")
     late = table["day"] > table["day"].quantile(0.9)
     settings = "hpo.provider=none", "split.time_column=day", "engine.sample_weight=balance_weight"
-    config = toys.config("large_dataset", *settings, "roster.models=[GBM, XGB]", *FEW)
+    others = "roster.models=[GBM, XGB]", "engine.calibrate=false"
+    config = toys.config("large_dataset", *settings, *others, *FEW)
     members = {"GBM:gbdt": [{"num_boost_round": 10}], "XGB:gbtree": []}
     file = toy_tables.saved(table[~late], tmp_path)
     run = fit_pipeline(file, "y", config, validation=table[late], members=members)
