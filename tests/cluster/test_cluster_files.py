@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import jsonschema
+import pandas as pd
 import psutil
 import pytest
 import ray
@@ -109,17 +110,17 @@ def test_jobs_succeed_on_token_authenticated_hosts_that_share_no_folder(cancer):
     if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("this user cannot make network, mount and PID namespaces")
     quick = "--set hpo.num_trials=3 --set hpo.portfolio=1 --set hpo.finalists=1"
-    # The first job's table counts as large, and only the head has it.
-    sizes = {"large_dataset": 5000, "tuned_variants": 10**6}
+    quick += " --set data.sample_above=40000"  # the first job's table then counts as large
+    tables = {"large_dataset": toys.table(rows=12_000), "tuned_variants": pd.read_csv(cancer)}
     for spec in ("CAT", "CAT:lossguide"):
         quick += f" --set hpo.spaces.{spec}.fixed.iterations.value=50"
     with tempfile.TemporaryDirectory(dir="/tmp") as base:
-        shutil.copy(cancer, base)
+        for preset, table in tables.items():
+            table.to_csv(f"{base}/{preset}.csv", index=False)
         jobs = [
-            f"ray job submit --address http://127.0.0.1:8265 -- ml4ray fit {base}/cancer.csv "
-            f"--label y --preset {preset} --out {base}/{preset} {quick} "
-            f"--set data.sample_above={cells}"
-            for preset, cells in sizes.items()
+            f"ray job submit --address http://127.0.0.1:8265 -- ml4ray fit {base}/{preset}.csv "
+            f"--label y --preset {preset} --out {base}/{preset} {quick}"
+            for preset in tables
         ]
         script = Path(__file__).with_name("isolated_hosts.sh")
         done = subprocess.run(
@@ -131,9 +132,9 @@ def test_jobs_succeed_on_token_authenticated_hosts_that_share_no_folder(cancer):
         assert done.returncode == 0, done.stdout + done.stderr
         assert done.stdout.count("so the head reads the table and sends it on") == 1
         nodes = set()
-        for preset in ("large_dataset", "tuned_variants"):
+        for preset, table in tables.items():
             run = load(f"{base}/{preset}")
-            assert run.warnings == [] and len(run.predict(cancer)) == 569
+            assert run.warnings == [] and len(run.predict(table)) == len(table)
             nodes |= {
                 r["node"]
                 for r in read_log(Store(run.path), f"log/{run.record['id']}")
