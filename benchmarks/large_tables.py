@@ -202,6 +202,12 @@ def memory_table():
 PARTS = {"sizes": sizes_table, "peers": peers_table, "growth": growth_table, "memory": memory_table}
 
 
+def write_tables():
+    for table in PARTS.values():
+        with suppress(SystemExit):  # a part that has not been measured
+            table()
+
+
 def main(parts=()):
     for name in parts or PARTS:
         PARTS[name]()
