@@ -82,6 +82,8 @@ def _comparison(against: dict[str, Any]) -> Iterator[str]:
     bar, passed = against["min_gain"], against["passed"]
     if bar is not None and (passed or against["interval"][0] <= bar):
         reason = f"the gain's interval {'lies' if passed else 'does not lie'} above {bar:g}"
+    elif (against["decision"] or {}).get("verdict") == "worse":
+        reason = "this run's decisions are worse by more than noise"
     else:
         reason = f"this run is {'not ' * passed}worse by more than noise"
     yield f"{'Passed' if passed else 'Failed'}: {reason}."

@@ -21,7 +21,7 @@ def show(event):
         print(event.data["message"])
 
 
-run = fit_pipeline(DATA, LABEL, CONFIG, test=TEST, validation=VALIDATION, on_event=show)"""
+run = fit_pipeline(DATA, LABEL, CONFIG, test=TEST, validation=VALIDATION, on_event=show{given})"""
 _RECIPE_METRICS = "pd.DataFrame(run.metrics)"
 _ROSTER_METRICS = """\
 # The shipped model has seen the training and validation rows, so their scores flatter it.
@@ -50,10 +50,15 @@ def notebook_of(run: Run | RecipeRun, data: str | None = None) -> bytes:
             )
     values = {"DATA": data, "VALIDATION": validation, "TEST": test}
     values |= {"LABEL": run.label, "CONFIG": run.settings}
+    given = ""
+    # A refit has no search, and its config does not hold the parameters that it was given.
+    if isinstance(run, Run) and run.config.hpo.provider == "none":
+        values |= {"GIVEN": {"winners": run.winners, "members": run.record.get("members")}}
+        given = ", **GIVEN"
     # As literals, the user's names and paths cannot become code.
     inputs = [f"{name} = {pformat(value, sort_dicts=False)}" for name, value in values.items()]
     metrics = _ROSTER_METRICS if isinstance(run, Run) else _RECIPE_METRICS
-    code = "\n".join(inputs), _SEARCH, "run.leaderboard.head(10)", metrics
+    code = "\n".join(inputs), _SEARCH.replace("{given}", given), "run.leaderboard.head(10)", metrics
     title = "# Repeat an ml4ray search\n\nThe same data and settings give the same trials."
     cells = [_cell("markdown", title), *(_cell("code", source) for source in code)]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,13 @@ from scipy.special import ndtri, stdtrit
 
 from ml4ray.data.dataset import Rows
 from ml4ray.scoring.goals import Goal
+from ml4ray.scoring.metrics import RANKING
 from ml4ray.scoring.scored import Scored, bootstrap_spread
 
 LEAST_UNITS = 10  # rows or groups, below which resampling them says nothing
+LEAST_CLASS_ROWS = 5  # likewise of either class, for a metric that ranks one against the other
 RESAMPLED_ROWS = 50_000
+RESAMPLED_GROUPS = 100  # at least, even if they hold more rows than that
 TIME_BLOCKS = 40
 
 
@@ -28,11 +31,14 @@ class Measure:
     rows: int
     groups: np.ndarray | None
     optimum: float | None = None  # the highest score that there is, if that is known
+    rare_class: bool = False  # whether a class has too few rows for an interval
 
     @classmethod
     def of_metric(cls, scored: Scored) -> Measure:
-        metric, rows = scored.metric, len(scored.rows)
-        return cls(metric.name, metric.sign, scored.score, rows, scored.groups, metric.optimum)
+        metric, y, groups = scored.metric, scored.rows.y, scored.groups
+        ranks = scored.target.task == "binary" and metric.name in (*RANKING, "pr_auc")
+        rare = bool(ranks and np.bincount(y, minlength=2).min() < LEAST_CLASS_ROWS)
+        return cls(metric.name, metric.sign, scored.score, len(y), groups, metric.optimum, rare)
 
     @classmethod
     def of_goal(
@@ -50,12 +56,13 @@ class Measure:
         """Return the usual value and its 95% interval. Either is None where it is undefined."""
         score, interval = self.score(np.arange(self.rows)), None
         value = self.sign * score if math.isfinite(score) else None
-        if value is not None and self.rows >= LEAST_UNITS:
+        if value is not None and self.rows >= LEAST_UNITS and not self.rare_class:
             groups = self.groups
             if groups is not None and len(np.unique(groups)) < LEAST_UNITS:
                 groups = None
+            units = self.rows if groups is None else len(np.unique(groups))
+            most = max(most, RESAMPLED_GROUPS * self.rows // units)
             if (spread := bootstrap_spread(self.score, self.rows, groups, most)) is not None:
-                units = self.rows if groups is None else len(np.unique(groups))
                 ends = (score + spread * _widening(units)).clip(max=self.optimum)
                 interval = sorted((self.sign * ends + 0.0).tolist())  # never -0
         return {"metric": self.name, "rows": self.rows, "value": value, "interval": interval}
@@ -66,7 +73,7 @@ class Measure:
         def gain(at: np.ndarray) -> float:
             return self.score(at) - other.score(at)
 
-        found = Measure(self.name, 1, gain, self.rows, self.groups).summary()
+        found = replace(self, sign=1, score=gain, optimum=None).summary()
         theirs, verdict = other.sign * other.score(np.arange(self.rows)), None
         if interval := found["interval"]:
             verdict = (

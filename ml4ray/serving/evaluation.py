@@ -4,17 +4,19 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ml4ray.config.rules import BALANCE_WEIGHT
 from ml4ray.config.schema import Data
 from ml4ray.data.locations import Location
 from ml4ray.errors import InputError, unknown
 from ml4ray.host.quiet import quiet
 from ml4ray.review.breakdown import breakdown
 from ml4ray.review.drift import drifted
-from ml4ray.review.measures import LEAST_UNITS, Measure
+from ml4ray.review.measures import LEAST_CLASS_ROWS, LEAST_UNITS, Measure
 from ml4ray.review.segments import PERIODS, Segments, segments_of
 from ml4ray.review.training_summary import TrainingSummary
 from ml4ray.runs.layout import INTERVALS, TRAINING_SUMMARY
@@ -63,17 +65,21 @@ def evaluate(
     names = list(dict.fromkeys(name.strip() for name in ([by] if isinstance(by, str) else by)))
     options = options or Data.from_dict(run.settings["data"])
     with quiet():
-        new = NewRows.read(run, data, options, names, other.schema.names if other else [])
+        amounts = other.amounts if isinstance(other, Run) else []
+        also = [*other.schema.names, *amounts] if other else []
+        new = NewRows.read(run, data, options, names, also)
         segments, unpredicted = _segments(new, names, period), new.unpredicted()
         ours = new.predicted_by(run, unpredicted)
-        theirs = new.predicted_by(other, unpredicted) if other else None
+        theirs = _predicted_by_other(new, other, unpredicted) if other else None
         scored, training = ours.scored, _training_summary(run)
         if training and not has_lost_its_metric(run.record):
             constant = np.asarray(training.constant)
         else:
             constant = best_constant(scored.rows, run.target, scored.metric)
-        notes = list(_notes(new, training, data, other))
+        notes = [*_notes(new, training, data, other), *_column_notes(new, scored)]
         goal = _goal(new, notes)
+        if other and not goal and scored.decisions is None:
+            notes += _rule_notes(run, other)
         measures, comparison = _measures(ours, goal), None
         if other and theirs:
             comparison = {"run": other.path, **_gate(measures, _measures(theirs, goal), min_gain)}
@@ -105,6 +111,17 @@ def _check_arguments(period: str | None, min_gain: float | None, *, compares: bo
 
 def _opened(run: AnyRun | Location) -> AnyRun:
     return run if isinstance(run, FinishedRun) else load(run, lazy=True)
+
+
+def _predicted_by_other(new: NewRows, other: AnyRun, unpredicted: Scored) -> Predicted:
+    """Predict without the first run's missing-value codes, which the other may have learnt."""
+    reader = new.opened.reader
+    codes = [x for x in reader.options.missing_values if x not in new.run.schema.missing_values]
+    reader = replace(reader, options=reader.options.model_copy(update={"missing_values": codes}))
+    with suppress(InputError):  # it may need them to read the table, as for a word among numbers
+        as_deployed = replace(new, opened=replace(new.opened, reader=reader))
+        return as_deployed.predicted_by(other, unpredicted)
+    return new.predicted_by(other, unpredicted)
 
 
 def _segments(new: NewRows, names: Sequence[str], period: str | None) -> list[tuple[str, Segments]]:
@@ -145,13 +162,23 @@ def _gate(ours: list[Measure], theirs: list[Measure], min_gain: float | None) ->
     """Compare two runs measure by measure, and say whether the first may replace the second."""
     metric, *rules = (own.against(other) for own, other in zip(ours, theirs, strict=True))
     if metric["interval"] is None:
-        cause = f"{metric['metric']} is undefined on these rows"
-        if ours[0].rows < LEAST_UNITS:
-            cause = f"it takes {LEAST_UNITS} labelled rows, and the table has {ours[0].rows}"
-        raise InputError(f"The runs cannot be compared: {cause}.")
+        raise InputError(f"The runs cannot be compared: {_obstacle(ours[0], theirs[0])}.")
     passed = metric["verdict"] != "worse" if min_gain is None else metric["interval"][0] > min_gain
     passed = passed and all(rule["verdict"] != "worse" for rule in rules)
     return metric | {"decision": next(iter(rules), None), "min_gain": min_gain, "passed": passed}
+
+
+def _obstacle(ours: Measure, theirs: Measure) -> str:
+    """Say why the gain of one run over the other has no interval."""
+    if ours.rows < LEAST_UNITS:
+        return f"it takes {LEAST_UNITS} labelled rows, and the table has {ours.rows}"
+    if ours.rare_class:
+        return f"under {ours.name}, it takes {LEAST_CLASS_ROWS} rows of each class"
+    first, second = (math.isfinite(each.score(np.arange(each.rows))) for each in (ours, theirs))
+    if first != second:
+        whose = "the other run's" if first else "the first run's"
+        return f"{ours.name} cannot score {whose} predictions"
+    return f"{ours.name} is undefined on these rows"
 
 
 def _held_out(run: AnyRun, scored: Scored) -> dict[str, Any] | None:
@@ -195,6 +222,31 @@ def _coverage(new: NewRows) -> dict[str, float]:
             inside = (ends["lower"].to_numpy() <= y) & (y <= ends["upper"].to_numpy())
             reached[f"{share:g}"] = float(np.average(inside, weights=new.rows.weights))
     return reached
+
+
+def _column_notes(new: NewRows, scored: Scored) -> Iterator[str]:
+    """Say where the table does not give what the run's own score was weighted or grouped by."""
+    if not isinstance(new.run, Run):
+        return
+    weights, groups = new.run.config.engine.sample_weight, new.run.config.split.group_column
+    if weights not in (None, BALANCE_WEIGHT) and new.rows.weights is None:
+        yield f"The table lacks the weights in {weights!r}, so its scores are not weighted."
+    if groups and (groups not in new.opened.table or new.column(groups).nunique() < LEAST_UNITS):
+        drawn = "single rows" if scored.groups is None else "stretches of time"
+        yield (
+            f"The table does not have {LEAST_UNITS} groups in {groups!r}, so the intervals are "
+            f"drawn from {drawn}. They are too narrow if a group's rows err alike."
+        )
+
+
+def _rule_notes(run: AnyRun, other: AnyRun) -> Iterator[str]:
+    """Say if two runs, of which only the probabilities are compared, decide by different rules."""
+    ours, theirs = ((each.record.get("decision") or {}).get("asked") for each in (run, other))
+    if ours != theirs:
+        yield (
+            f"The decision rules differ, and are not compared: this run has {ours or 'none'}, and "
+            f"the other {theirs or 'none'}."
+        )
 
 
 def _notes(

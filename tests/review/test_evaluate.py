@@ -11,6 +11,8 @@ import toys
 from sklearn.metrics import log_loss
 
 from ml4ray import InputError, decide, evaluate, fit_pipeline, load
+from ml4ray.report.evaluation import evaluation_lines
+from ml4ray.report.notebook import notebook_of
 
 NEW = toys.table(rows=500, seed=1).assign(
     shop=np.arange(500) % 3, day=pd.date_range("2026-01-01", periods=500, freq="6h")
@@ -82,19 +84,43 @@ def test_the_same_model_with_a_dearer_rule_fails_the_gate(good, tmp_path):
     assert result["decision"]["value"] == pytest.approx(wary.evaluate(NEW)["cost"])
     assert result["against"]["gain"] == 0 and result["against"]["decision"]["verdict"] == "better"
     frauds = NEW.assign(y="fraud")
-    assert not evaluate(unwary, frauds, against=wary)["against"]["passed"]
+    failed = evaluate(unwary, frauds, against=wary)
+    assert not failed["against"]["passed"] and "decisions are worse" in evaluation_lines(failed)[-1]
+    assert "rules differ, and are not compared" in evaluate(good, NEW, against=wary)["notes"][0]
+
+
+def test_the_other_run_reads_the_table_as_it_would_when_deployed():
+    def table(seed):
+        rows = toys.table(seed=seed).assign(stake=5.0)
+        return rows.assign(c=rows["c"].mask((rows["y"] == "fraud") & (rows.index % 2 == 0), -999))
+
+    costs = "decision.costs={false_positive: 1, false_negative: stake}"
+    old = fit(table(0), "data.exclude=[stake]", costs)
+    new = fit(table(0), "data.exclude=[stake]", "data.missing_values=['-999']")
+    theirs = evaluate(new, table(1), against=old)["against"]["value"]
+    assert theirs == pytest.approx(log_loss(table(1)["y"], old.predict_proba(table(1))))
+
+
+def test_a_notebook_fits_the_parameters_that_a_refit_was_given(csv):
+    members, names = {"GBM:gbdt": [{"num_leaves": 2, "num_boost_round": 5}]}, {}
+    run = fit(csv(toys.table(rows=150)), members=members)
+    for cell in json.loads(notebook_of(run))["cells"][1:3]:
+        exec(cell["source"], names)
+    assert names["run"].held_out == run.held_out
 
 
 def test_a_regression_has_its_weights_and_its_intervals_checked(good, csv):
     def weighted(seed):
-        return toys.table("regression", seed=seed).assign(w=np.arange(400) % 3)
+        return toys.table("regression", seed=seed).assign(w=np.arange(400) % 3, shop=range(400))
 
     file, new = csv(weighted(0)), weighted(1)
-    run = fit(file, "engine.sample_weight=w", "eval_metric=mae")
+    run = fit(file, "engine.sample_weight=w", "eval_metric=mae", "split.group_column=shop")
     result, ends = evaluate(run, new), run.predict_interval(new, 0.8)
     assert result["value"] == pytest.approx(run.evaluate(new)["mae"])
     inside = new["y"].between(ends["lower"], ends["upper"])
     assert result["coverage"]["0.8"] == pytest.approx(np.average(inside, weights=new["w"]))
+    unweighted, ungrouped = evaluate(run, new.drop(columns="w").assign(shop=1))["notes"]
+    assert "not weighted" in unweighted and "single rows" in ungrouped and not result["notes"]
     assert "was fitted on this file" in evaluate(run, file)["notes"][0]
     with pytest.raises(InputError, match="is a binary run, and not a regression one"):
         evaluate(run, new, against=good)

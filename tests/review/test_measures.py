@@ -56,6 +56,20 @@ def test_equal_models_seldom_differ_once_groups_are_drawn_whole():
     assert sum(by_groups) <= 4 and sum(by_rows) >= 15
 
 
+def test_a_few_large_groups_are_all_drawn():
+    groups = np.arange(6000) % 12
+    y = np.random.default_rng(0).normal(size=12)[groups]
+    measure = Measure.of_metric(scored_of(y, 0 * y, groups=groups))
+    assert measure.summary(most=500) == measure.summary()
+
+
+@pytest.mark.parametrize(("positives", "judged"), [(1, False), (5, True)])
+def test_a_ranking_is_not_judged_on_a_few_positives(positives, judged):
+    y, outputs = (np.arange(100) < positives).astype(int), np.random.default_rng(0).random((2, 100))
+    ours, theirs = (Measure.of_metric(scored_of(y, x, metric="roc_auc")) for x in outputs)
+    assert (ours.against(theirs)["verdict"] is not None) == judged
+
+
 def test_rows_of_one_time_are_drawn_together_and_those_of_no_group_alone():
     times = pd.Series(np.arange(1000.0) // 7)
     blocks = pd.Series(resampled_together(None, times))
