@@ -27,7 +27,7 @@ def training_summary(problem: Problem, fitted: Fitted) -> TrainingSummary:
         constant = best_constant(replace(rows, X=rows.X.iloc[:, :0]), target, problem.metric)
     # Drift counts rows, and not the user's weights.
     counted = replace(rows, weights=problem.dataset.stands_for)
-    return TrainingSummary.of(counted, target, constant, names, weighted=True)
+    return TrainingSummary.of(counted, target, constant, names)
 
 
 def reviewed_rows(problem: Problem, fitted: Fitted, intervals: Intervals | None) -> Reviewed:

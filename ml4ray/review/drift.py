@@ -78,13 +78,11 @@ class Histogram:
         return f"{cut:.6g}" + " characters" * (self.kind == "text")
 
 
-def histograms(
-    rows: Rows, target: Target, names: Iterable[str], *, weighted: bool
-) -> dict[str, dict[str, Any]]:
+def histograms(rows: Rows, target: Target, names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Summarise the label, and as many of these columns as are kept, as plain values."""
     kept = list(names)[:MOST_COLUMNS]
     at = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), MOST_ROWS), False))
-    weights = rows.weights[at] if weighted and rows.weights is not None else None
+    weights = None if rows.weights is None else rows.weights[at]
     columns = {name: rows.X[name].iloc[at] for name in kept}
     columns = {target.name: _labels(rows.y[at], target)} | columns
     return {name: asdict(Histogram.of(column, weights)) for name, column in columns.items()}
@@ -127,4 +125,10 @@ def _labels(y: np.ndarray, target: Target) -> pd.Series:
 def _numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind == "O":
         return column.fillna("").map(len).to_numpy(float)
-    return column.to_numpy("datetime64[s]" if column.dtype.kind == "M" else float).astype(float)
+    if column.dtype.kind == "M":
+        return column.to_numpy("datetime64[s]").astype(float)
+    # A 32-bit 0.1 and a 64-bit one must share a bin. Large numbers would lose whole units.
+    values = column.to_numpy(float, copy=True)
+    small = np.abs(values) < 2**24
+    values[small] = values[small].astype(np.float32)
+    return values

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ml4ray.data.dataset import Dataset
 from ml4ray.data.target import Target
@@ -73,8 +74,14 @@ def _given_twice(dataset: Dataset) -> list[int]:
 
 
 def _storable(index: pd.Index) -> pd.Index:
-    """Return the index, with labels of mixed types as text. Parquet has one type a column."""
+    """Return the index, as text if its labels have mixed types or one that Parquet lacks."""
     if isinstance(index, pd.MultiIndex):
         levels = [_storable(index.get_level_values(n)) for n in range(index.nlevels)]
         return pd.MultiIndex.from_arrays(levels, names=index.names)
+    if isinstance(index, pd.CategoricalIndex):
+        index = pd.Index(index.tolist(), name=index.name, tupleize_cols=False)
+    try:
+        pa.array(index)
+    except pa.ArrowException, OverflowError:
+        return index.map(str)
     return index.map(str) if index.dropna().inferred_type.startswith("mixed") else index

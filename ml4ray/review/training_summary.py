@@ -21,14 +21,11 @@ class TrainingSummary:
 
     @classmethod
     def of(
-        cls,
-        rows: Rows,
-        target: Target,
-        constant: np.ndarray,
-        names: Sequence[str],
-        *,
-        weighted: bool = False,
+        cls, rows: Rows, target: Target, constant: np.ndarray, names: Sequence[str]
     ) -> TrainingSummary:
-        """Summarise the rows. `names` are the columns to watch, the most important first."""
-        kept = histograms(rows, target, names, weighted=weighted)
+        """Summarise the rows. `names` are the columns to watch, the most important first.
+
+        New rows each count once, so any weights should only undo how these rows were sampled.
+        """
+        kept = histograms(rows, target, names)
         return cls(np.asarray(constant).tolist(), kept, len(names) + 1 - len(kept))

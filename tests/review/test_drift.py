@@ -29,8 +29,8 @@ def rows_of(count, seed, share=0.3):
     return Rows(pd.DataFrame(columns), (rng.random(count) < share).astype(int), None)
 
 
-def stored(rows, **options):
-    summary = TrainingSummary.of(rows, TARGET, np.array(0.3), list(rows.X), **options)
+def stored(rows):
+    summary = TrainingSummary.of(rows, TARGET, np.array(0.3), list(rows.X))
     return json.loads(json.dumps(summary.histograms, allow_nan=False))
 
 
@@ -62,11 +62,18 @@ def test_the_one_changed_column_is_named_with_what_changed(column, change, descr
     assert found["share"] > found["training_share"] + 0.1
 
 
+def test_numbers_that_were_stored_in_32_bits_have_not_drifted():
+    old, new = rows_of(1000, seed=0), rows_of(1000, seed=0)
+    new.X["size"] = np.arange(1000) % 4 / 10
+    old.X["size"] = new.X["size"].astype("float32").astype(float)
+    assert not drift.drifted(stored(old), new, TARGET)
+
+
 def test_the_label_is_watched_and_a_samples_weights_restore_its_shares():
     sample, new = rows_of(3000, seed=0, share=0.5), rows_of(3000, seed=1, share=0.1)
     assert [each["column"] for each in drift.drifted(stored(sample), new, TARGET)] == ["y"]
     weighted = Rows(sample.X, sample.y, np.where(sample.y, 1 / 9, 1))
-    assert not drift.drifted(stored(weighted, weighted=True), new, TARGET)
+    assert not drift.drifted(stored(weighted), new, TARGET)
 
 
 def test_a_wide_tables_summary_is_bounded_and_holds_no_rare_level():

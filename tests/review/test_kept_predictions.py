@@ -1,5 +1,7 @@
 """`out_of_fold` and `held_out_predictions`, which are indexed as the input was."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import toys
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from ml4ray import InputError, decide, fit_pipeline
+from ml4ray.review.kept_predictions import _storable
 
 QUICK = "hpo.spaces.GBM.fixed.num_boost_round.value=15", "execution.max_cpus=1"
 BAGGED = *QUICK, "engine.num_bag_folds=2"
@@ -37,6 +40,19 @@ def test_a_frames_own_index_is_kept_and_a_lone_class_has_one_row():
     assert run.out_of_fold.equals(run.held_out_predictions)
     assert list(run.out_of_fold) == ["lone", "low", "mid", "top"]
     assert np.allclose(run.out_of_fold.sum(axis=1), 1, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("index", "kept"),
+    [
+        (pd.Index([2**100, 1]), [str(2**100), "1"]),
+        (pd.CategoricalIndex(["a", 1]), ["a", "1"]),
+        (pd.CategoricalIndex(pd.interval_range(0, 2)), list(pd.interval_range(0, 2))),
+    ],
+)
+def test_an_index_that_parquet_cannot_hold_does_not_lose_the_run(index, kept):
+    stored = pd.DataFrame({"row": [0, 1]}, _storable(index)).to_parquet()
+    assert list(pd.read_parquet(io.BytesIO(stored)).index) == kept
 
 
 def test_a_validation_tables_rows_have_its_index():
