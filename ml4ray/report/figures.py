@@ -1,5 +1,6 @@
 """The parts of a figure, as JSON for Plotly. It reads HTML in labels, so names are escaped."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
@@ -13,9 +14,13 @@ GREY = "#94a3b8"
 MAX_POINTS = 3000
 PERCENT = {"tickformat": "~%"}  # of an axis
 
+# Every JavaScript object has these, so Plotly takes each for a category that it has drawn already.
+_INHERITED = re.compile(r"constructor|valueOf|toString|hasOwnProperty|__\w+__")
+
 
 def label(name: object) -> str:
-    return escape(str(name), quote=False)
+    text = escape(str(name), quote=False)
+    return f"{text}\N{ZERO WIDTH SPACE}" if _INHERITED.fullmatch(text) else text
 
 
 def figure(data: list[Trace], x: str, y: str = "", height: int = 280, **layout: Any) -> Figure:

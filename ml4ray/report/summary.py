@@ -5,6 +5,9 @@ from typing import Any
 from ml4ray.report.text import duration, number, table
 from ml4ray.runs.layout import all_warnings
 
+# A recipe's names for losses, which its search scores as negative numbers.
+_NEGATED = ("mse", "rmse", "mae", "log_loss")
+
 
 def score_line(summary: dict[str, Any]) -> str:
     interval = summary["interval"]
@@ -117,7 +120,8 @@ def _recipe_lines(record: dict[str, Any], path: str) -> list[str]:
     lines = [f"Best of {record['trials']} trials: {record['best_params']}"]
     if scores := [score for score in record["evaluation_scores"] if score is not None]:
         kind = "Nested cross-validated" if record["nested"] else "Cross-validated (optimistic)"
-        lines.append(f"{kind} {metric}: {number(sum(scores) / len(scores))}")
+        sign = -1 if metric in _NEGATED else 1
+        lines.append(f"{kind} {metric}: {number(sign * sum(scores) / len(scores))}")
     rows = [(n, *(number(side.get(n)) for side in metrics.values())) for n in metrics["train"]]
     return [*lines, *table([("", *metrics), *rows]), f"Run: {path} ({duration(record['seconds'])})"]
 

@@ -12,7 +12,7 @@ from ml4ray import decide, fit_pipeline
 from ml4ray.fits.outcomes import Candidate, StudyOutcome
 from ml4ray.fits.records import FitKey, FitResult, Score
 from ml4ray.report.returns import Step, best_so_far, doublings
-from ml4ray.report.summary import family_state, gain_verdict
+from ml4ray.report.summary import family_state, gain_verdict, summary_lines
 
 HOSTILE = '</script><img src=x onerror="document.title=1"><b>bold</b>'
 
@@ -72,7 +72,7 @@ def test_a_tuned_runs_report_draws_everything_offline(open_report, tuned):
     [("multiclass", "untuned_single", "None"), ("regression", "tuned_single", "Refused")],
 )
 def test_names_from_the_data_stay_text(open_report, task, preset, lane):
-    table = toys.table(task, rows=110).rename(columns={"a": HOSTILE})
+    table = toys.table(task, rows=110).rename(columns={"a": HOSTILE, "b": "constructor"})
     table[f"c{HOSTILE}"] = np.where(table[HOSTILE] > 0, HOSTILE, "b")
     table[f"y{HOSTILE}"] = table.pop("y").replace("top", HOSTILE)
     page = open_report(fit_pipeline(table, f"y{HOSTILE}", toys.config(preset)))
@@ -83,6 +83,7 @@ def test_names_from_the_data_stay_text(open_report, task, preset, lane):
     assert (
         not page.locator("img, b").count() and HOSTILE in page.locator(".ytick").all_text_contents()
     )
+    assert page.locator(".ytick", has_text="constructor").count() == 1
 
 
 def test_a_phone_shows_the_worst_segment_and_period_and_a_later_rule(open_report):
@@ -132,6 +133,13 @@ def test_a_candidate_counts_once_its_last_fold_has_ended():
 def test_a_gain_of_nothing_is_said_plainly(trial, gain, verdict):
     family = {"best_trial": trial, "holdout_gain": gain, "stopped_by_budget": False}
     assert gain_verdict(family) == verdict
+
+
+@pytest.mark.parametrize(("metric", "shown"), [("rmse", 2), ("r2", -2), ("neg_log_loss", -2)])
+def test_a_recipes_summary_gives_a_metric_one_sign(metric, shown):
+    record = {"kind": "recipe", "trials": 1, "best_params": {}, "nested": False, "seconds": 1}
+    record |= {"eval_metric": metric, "evaluation_scores": [-1, -3], "metrics": {"train": {}}}
+    assert summary_lines(record, "run")[1].endswith(f"{metric}: {shown}")
 
 
 def test_a_spec_without_a_space_differs_from_one_without_a_usable_trial():
