@@ -254,7 +254,7 @@ class Reader:
             series = series.dt.to_timestamp()
         if series.dtype.kind == "M":
             utc = pd.to_datetime(series, utc=True, cache=False).dt.tz_localize(None)
-            return utc.where(utc.dt.year.between(1678, 2261)).astype("datetime64[ns]")
+            return utc.where(utc.dt.year.between(*spellings.YEARS)).astype("datetime64[ns]")
         order = self.options.day_first
         if order is None and (column.day_first or column.month_first):
             order = column.day_first
@@ -263,8 +263,10 @@ class Reader:
 
     def _spelt_dates(self, column: Column, values: Distinct, order: bool | None) -> pd.Series:
         _refuse_unread(column, values, ~spellings.look_like_dates(values.text))
-        read = conventions.read_dates(column.name, values, order).to_numpy("datetime64[ns]")
-        return pd.Series(values.spread(read, np.datetime64("NaT", "ns")))
+        read = conventions.read_dates(column.name, values, order)
+        if read.hasnans:
+            _refuse_unread(column, values, read.isna() & ~spellings.are_placeholders(values.text))
+        return pd.Series(values.spread(read.to_numpy("datetime64[ns]"), np.datetime64("NaT", "ns")))
 
 
 def _kind(values: Distinct) -> Kind:

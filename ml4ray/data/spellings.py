@@ -23,6 +23,7 @@ BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n"), 0.0),
 }
+YEARS = (1678, 2261)  # the first and the last that nanoseconds can count
 
 _CURRENCY = "[$€£¥₹]|USD|EUR|GBP|CHF"
 _GAP = "[ '\u00a0\u202f\u2019]"
@@ -31,6 +32,7 @@ _DOTTED_DATE = r"(?:\d{1,2}\.\d{1,2}\.\d{4}|\d{2}\.\d{2}\.\d{2})(?:[ T,].*)?"
 _YEAR_FIRST = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?:[ T].*)?"
 _YEAR_MONTH = r"(?:1[7-9]|2[01])\d\d[-/](?:0[1-9]|1[0-2])"
 _ZONE = r"(?:z|utc|[+-]\d\d(?::?\d\d)?)"
+_END_OF_DAY = r"[ T]24:00\b"
 _CLOCK = (
     r"^(?P<hours>\d{1,3})(?::(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-6]\d(?:\.\d+)?))?)?"
     rf"[ \x{{a0}}\x{{202f}}]?(?:(?P<half>[ap])\.?m\.?)? ?{_ZONE}?$"
@@ -98,6 +100,10 @@ def date_orders(values: pd.Series) -> np.ndarray:
 
 def dates(values: pd.Series, days_first: np.ndarray) -> pd.Series:
     """Read dates, each in its own order. Times with a zone become UTC."""
+    ends_day = values.str.contains(_END_OF_DAY).to_numpy(bool)
+    if ends_day.any():
+        starts = values.str.replace(_END_OF_DAY, " 00:00", regex=True)
+        return dates(starts, days_first) + pd.to_timedelta(ends_day.astype(int), unit="D")
     text = values.astype(object)
     read = pd.Series(pd.NaT, index=values.index, dtype="datetime64[ns, UTC]")
     # pandas would give a time without a zone the offset of the one before it.
@@ -113,6 +119,13 @@ def dates(values: pd.Series, days_first: np.ndarray) -> pd.Series:
                 text[rows], format="mixed", dayfirst=first, errors="coerce", utc=True
             )
     return read.dt.tz_localize(None)
+
+
+def are_placeholders(dates: pd.Series) -> pd.Series:
+    """Whether dates stand for none, as 0000-00-00, 1/0/1900 and 9999-12-31 do."""
+    years = _as_floats(_groups(dates, r"(?P<year>\d{4})")["year"])
+    zeros = dates.str.contains(r"^(?:\d+[-/.]){0,2}0+(?:[-/. T]|$)").astype(bool)
+    return zeros | (years < YEARS[0]) | (years > YEARS[1])
 
 
 def clock_seconds(values: pd.Series) -> pd.Series:

@@ -35,6 +35,24 @@ def days(*texts):
     return list(map(pd.Timestamp, texts))
 
 
+@pytest.mark.parametrize("wrong", ["2023-02-29", "2024-13-45", "31/04/2024", "2024-03-04 25:10"])
+def test_a_date_that_no_calendar_has_is_refused(wrong):
+    with pytest.raises(InputError, match=f"holds dates, but row 2 has '{wrong}'"):
+        trained(["2024-01-05", wrong])
+    schema = trained(["2024-01-05", "2024-02-06"]).schema
+    with pytest.raises(InputError, match="row 2"):
+        typed(schema, ["2024-01-05", wrong])
+    assert typed(schema, [wrong], missing_values=[wrong]) == [None]
+
+
+def test_placeholder_dates_are_missing_and_a_day_ends_at_24():
+    schema = trained(["2024-01-05", "2024-02-06"]).schema
+    unknown = ["0000-00-00", "0000-00-00 00:00:00", "00/00/0000", "9999-12-31", "2024-00-00"]
+    ends = ["2024-02-29T24:00", "2024-12-31 24:00:00", "2024-01-05 10:24:00"]
+    meant = days("2024-03-01", "2025-01-01", "2024-01-05 10:24")
+    assert typed(schema, unknown + ends) == [None] * len(unknown) + meant
+
+
 @pytest.mark.parametrize("others", [[], ["13/11/2024"], ["11/13/2024"]])
 def test_a_date_of_either_order_is_refused_unless_the_order_is_established(others):
     schema = trained(["2024-01-05", "2024-02-06"]).schema
