@@ -20,8 +20,8 @@ def reserve_holdout(policy: SplitPolicy, dataset: Dataset, config: Ml4Config) ->
 
 def _carved(policy: SplitPolicy, dataset: Dataset, config: Ml4Config) -> Fold:
     engine, split, rows = config.engine, config.split, np.arange(len(dataset.rows))
-    wanted = not split.out_of_fold or split.time_column or split.holdout_fraction
-    if not (engine.refit_full and wanted) and engine.num_bag_folds:
+    for_refit = engine.refit_full and (not split.out_of_fold or split.time_column)
+    if engine.num_bag_folds and not (for_refit or split.holdout_fraction):
         return Fold(rows, rows[:0])
     tuning, holdout = policy.carve(
         rows, split.holdout_fraction or max(0.1, min(0.2, 500 / len(rows)))

@@ -23,6 +23,14 @@ def fit(table, *settings, preset="untuned_single", **options):
     return fit_pipeline(table, "y", toys.config(preset, *settings), **options)
 
 
+def test_a_holdout_that_is_asked_for_is_kept_from_a_bag_with_no_refit():
+    bag = "engine.num_bag_folds=2", "engine.refit_full=false", "split.holdout_fraction=0.25"
+    run = fit(toys.table(rows=400), *bag)
+    held = run.held_out_predictions.index
+    assert len(held) == 100 and len(run.out_of_fold) == 300
+    assert held.intersection(run.out_of_fold.index).empty
+
+
 @settings(max_examples=25)
 @given(
     seed=st.integers(0, 99),
