@@ -17,7 +17,6 @@ from ml4ray.scoring.scored import Scored, bootstrap_spread
 LEAST_UNITS = 10  # rows or groups, below which resampling them says nothing
 LEAST_CLASS_ROWS = 5  # likewise of either class, for a metric that ranks one against the other
 RESAMPLED_ROWS = 50_000
-RESAMPLED_GROUPS = 100  # at least, even if they hold more rows than that
 TIME_BLOCKS = 40
 
 
@@ -61,7 +60,6 @@ class Measure:
             if groups is not None and len(np.unique(groups)) < LEAST_UNITS:
                 groups = None
             units = self.rows if groups is None else len(np.unique(groups))
-            most = max(most, RESAMPLED_GROUPS * self.rows // units)
             if (spread := bootstrap_spread(self.score, self.rows, groups, most)) is not None:
                 ends = (score + spread * _widening(units)).clip(max=self.optimum)
                 interval = sorted((self.sign * ends + 0.0).tolist())  # never -0

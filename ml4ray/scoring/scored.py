@@ -16,6 +16,8 @@ from ml4ray.scoring.thresholds import cross_fitted_flags
 
 RESAMPLES = 200
 RESAMPLED_ROWS = 5_000
+LEAST_GROUPS = 100  # that are resampled, even if they hold more rows than that
+MOST_EXCESS = 10  # times those rows, past which the groups are thinned
 
 
 @dataclass(frozen=True)
@@ -84,13 +86,17 @@ def bootstrap_spread(
     """Return how far a 95% interval reaches below and above a statistic of rows' positions.
 
     Groups are drawn whole. Of more than `most` rows, a sample's spread is scaled down to theirs.
+    Very large groups are thinned, which can only widen the interval.
     """
     units = np.arange(rows) if groups is None else pd.factorize(groups)[0]
     rng = np.random.default_rng(0)
-    kept = np.flatnonzero((rng.random(units.max() + 1) < most / rows)[units])
-    kept = kept if len(kept) else np.arange(rows)
+    share = max(most / rows, LEAST_GROUPS / (units.max() + 1))
+    kept = np.flatnonzero((rng.random(units.max() + 1) < share)[units])
+    scale = math.sqrt(len(kept) / rows)
+    if len(kept) > MOST_EXCESS * most:
+        kept = rng.choice(kept, MOST_EXCESS * most, replace=False)
     unit = pd.factorize(units[kept])[0]
     counts = (rng.poisson(1, unit.max() + 1)[unit] for _ in range(RESAMPLES))
     draws = [statistic(np.repeat(kept, count)) for count in counts]
     spread = np.nanquantile(draws, [0.025, 0.975]) - np.nanmedian(draws)
-    return spread * math.sqrt(len(kept) / rows) if np.isfinite(spread).all() else None
+    return spread * scale if np.isfinite(spread).all() else None

@@ -60,7 +60,9 @@ def test_a_few_large_groups_are_all_drawn():
     groups = np.arange(6000) % 12
     y = np.random.default_rng(0).normal(size=12)[groups]
     measure = Measure.of_metric(scored_of(y, 0 * y, groups=groups))
-    assert measure.summary(most=500) == measure.summary()
+    assert measure.summary(most=600) == measure.summary()
+    whole, thinned = (np.ptp(measure.summary(most)["interval"]) for most in (600, 100))
+    assert thinned == pytest.approx(whole, rel=0.25)
 
 
 @pytest.mark.parametrize(("positives", "judged"), [(1, False), (5, True)])
