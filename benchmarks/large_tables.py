@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -145,7 +145,9 @@ def flaml(table, seconds):
 
     automl, boosters = AutoML(), ["lgbm", "xgboost", "catboost"]
     options = {"metric": "log_loss", "estimator_list": boosters, "seed": 0, "verbose": 0}
-    automl.fit(table.drop(columns="y"), table["y"], time_budget=seconds, **options)
+    options["retrain_full"] = "budget"  # or its last fit, on all rows, ignores the limit
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        automl.fit(table.drop(columns="y"), table["y"], time_budget=seconds, **options)
     return time.perf_counter(), judged(lambda X: automl.predict_proba(X.drop(columns="y"))[:, 1])
 
 

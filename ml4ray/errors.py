@@ -23,7 +23,7 @@ class Cancelled(BaseException):
     """The run was told to stop. Like KeyboardInterrupt, it passes `except Exception`."""
 
     def __init__(self) -> None:
-        super().__init__("Cancelled. The same command continues from here.")
+        super().__init__("Cancelled. Repeat the command to go on; a search keeps its fits.")
 
 
 def unknown(what: str, name: object, known: Iterable[object]) -> InputError:

@@ -51,8 +51,8 @@ parameters:
     choices: [0, 16, 32]
     capped: [0]
     focus: [0, 16]
-    when: may_pair and not monotone and rows <= 100000
-    why: ml4ray's own. It adds sums, differences, products and ratios of columns, which trees learn slowly from few rows.
+    when: may_pair and not monotone and (rows <= 100000 or sampled)
+    why: ml4ray's own. It adds sums, differences, products and ratios of columns, which trees learn slowly.
   target_means:
     choices: [true, false]
     capped: [false]

@@ -1,6 +1,6 @@
 """The stages of a run on a large table: shards, a search on the sample, winners on all rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from functools import cached_property
 from itertools import chain
@@ -23,7 +23,7 @@ from ml4ray.distributed.train_workers import SpreadFitter
 from ml4ray.ensemble.plan import EnsemblePlan, Member
 from ml4ray.errors import RunError, listed
 from ml4ray.fits.outcomes import StudyOutcome
-from ml4ray.fits.records import Stage
+from ml4ray.fits.records import FitKey
 from ml4ray.large.block_typing import RowKeys
 from ml4ray.large.fitter import TrainingShards
 from ml4ray.large.shards import Encoder
@@ -98,7 +98,7 @@ class AllRows:
         generated = replace(generated, on_all_rows=lambda own: self._fitter(own, judged=False))
         stage = self._cluster.begin(_with_engine(self._stage(judged=False), refit_full=refits))
         plan = plan_ensemble(stage, fitted or outcomes, given, generated, journal, self._cluster)
-        for message in self._failures("refit").values():
+        for message in self._failures(lambda key: key.stage == "refit").values():
             self._journal.warn(message)
         shipped = _shipped(plan)
         if fitted:
@@ -131,17 +131,12 @@ class AllRows:
             fits = replace(fits, gpu=fits.gpu and sizes[name].workers == 1)
             plans.append(GivenPlan(fits, "given", params))
 
-        def prepare() -> tuple[list[GivenPlan], FoldFitter]:
-            return plans, self._fitter(fold_fitter(stage, self._generated), judged=True)
+        def fitter() -> FoldFitter:
+            return self._fitter(fold_fitter(stage, self._generated), judged=True)
 
-        results = self._journal.results
-        logged = {
-            plan.name: plan.build(r for r in results if r.study == plan.name) for plan in plans
-        }
-        found = {name: study.outcome() for name, study in logged.items()}
-        if self._cluster.has_time and not all(study.finished for study in logged.values()):
-            found = self._cluster.run(list(chosen), prepare, trials_end=0)
-        failed = self._failures("given")
+        found = self._cluster.fit(plans, fitter, trials_end=0)
+        numbers = {number for plan in plans for number in plan.params}
+        failed = self._failures(lambda key: key.trial in numbers)
         if not any(outcome.candidates for outcome in found.values()):
             if failed:
                 raise RunError(next(iter(failed.values())))
@@ -162,9 +157,9 @@ class AllRows:
             fitted[name] = replace(outcome, candidates=own[name] + better, stopped_by_budget=True)
         return fitted
 
-    def _failures(self, stage: Stage) -> dict[str, str]:
-        """Say, by spec, why a fit of this stage failed."""
-        results = (r for r in self._journal.results if r.key.stage == stage)
+    def _failures(self, is_meant: Callable[[FitKey], bool]) -> dict[str, str]:
+        """Say, by spec, why one of these fits failed."""
+        results = (r for r in self._journal.results if is_meant(r.key))
         failed = (result for result in results if result.score.status == "failed")
         return {r.study: f"{r.study} failed on all rows. {r.score.error}" for r in failed}
 

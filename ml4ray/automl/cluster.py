@@ -12,6 +12,7 @@ from ml4ray.automl.problem import Problem
 from ml4ray.config.specs import Spec, own_libraries
 from ml4ray.fits.outcomes import StudyOutcome
 from ml4ray.runs.journal import Journal
+from ml4ray.search.candidates import Candidates, GivenPlan
 from ml4ray.search.study import StudyFactory
 
 if TYPE_CHECKING:
@@ -110,6 +111,26 @@ class Cluster:
         options["libraries"] = own_libraries(problem.specs)
         sign = problem.metric.sign
         return run_studies(names, prepare, limits, journal, *monitors, sign=sign, **options)
+
+    def fit(
+        self,
+        plans: Sequence[GivenPlan],
+        fitter: Callable[[], FoldFitter],
+        trials_end: float | None = None,
+    ) -> dict[str, StudyOutcome]:
+        """Make those fits of given parameters that the log lacks, if there is time."""
+        if self.has_time and not all(study.finished for study in self._replayed(plans)):
+            names = [plan.name for plan in plans]
+            return self.run(names, lambda: (plans, fitter()), trials_end=trials_end)
+        return self.logged(plans)
+
+    def logged(self, plans: Sequence[GivenPlan]) -> dict[str, StudyOutcome]:
+        studies = zip(plans, self._replayed(plans), strict=True)
+        return {plan.name: study.outcome() for plan, study in studies}
+
+    def _replayed(self, plans: Sequence[GivenPlan]) -> list[Candidates]:
+        results = self._journal.results
+        return [plan.build(r for r in results if r.study == plan.name) for plan in plans]
 
     def _look_for_gpus(self) -> None:
         from ml4ray.distributed.session import cluster_capacity

@@ -1,7 +1,6 @@
 """Which models the predictor gets: the candidates that the blend uses, and any still to fit."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import Any
@@ -130,12 +129,10 @@ def _refit(
         fits = replace(problem.fit_plan(spec), rows=len(problem.dataset.rows), refits=False)
         params = numbered([each for own, each in wanted.values() if own is spec])
         plans.append(GivenPlan(replace(fits, bag=[0], other_folds=[]), "refit", params))
-    logged = {p.name: p.build(r for r in journal.results if r.study == p.name) for p in plans}
-    outcomes = {name: study.outcome() for name, study in logged.items()}
-    if cluster.has_time and not all(study.finished for study in logged.values()):
-        with suppress(NoWorkers):
-            names = [plan.name for plan in plans]
-            outcomes = cluster.run(names, lambda: (plans, refitter(problem, generated)))
+    try:
+        outcomes = cluster.fit(plans, lambda: refitter(problem, generated))
+    except NoWorkers:
+        outcomes = cluster.logged(plans)
     return {
         name: refit.kept[0]
         for name, (spec, params) in wanted.items()

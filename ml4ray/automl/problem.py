@@ -71,6 +71,7 @@ class Problem:
     sources: Sources
     # Where the dataset is a sample:
     table_rows: int | None = None
+    least_label: float = math.inf  # in the whole table
     stage_ends: tuple[float, float] | None = None  # of the trials and of all fits, in one stage
     shard_bytes: float = 0  # that a fit of that stage needs, beside its sample
     why_no_refit: str = "disabled_by_config"
@@ -155,7 +156,10 @@ class Problem:
 
     @cached_property
     def _distribution(self) -> str:
-        return "gaussian" if self.dataset.target.classes else distribution(self.dataset.rows.y)
+        if self.dataset.target.classes:
+            return "gaussian"
+        y = self.dataset.rows.y
+        return distribution(np.append(y, self.least_label) if self.least_label < y.min() else y)
 
     @property
     def skip_reason(self) -> str | None:
@@ -176,8 +180,7 @@ class Problem:
 
     def plans(self) -> list[RosterPlan]:
         """Return what the actors build their studies from."""
-        folds, sampled = self.folds, self.table_rows is not None
-        shared = len(folds.search), folds.temporal, self.metric.optimum, sampled
+        shared = len(self.folds.search), self.folds.temporal, self.metric.optimum
         return [
             RosterPlan(self.spaces[spec.name], self.config.hpo, self.fit_plan(spec), *shared)
             for spec in self.searched
@@ -275,6 +278,7 @@ class Problem:
             may_balance=not (accelerate and self.objective.smooth_metric.name in PROPER),
             may_pair=accelerate and kinds["number"] + kinds["date"] > 1,
             may_cross=accelerate and len(dataset.schema.columns) > 1,
+            sampled=self.table_rows is not None,
             class_ratio=1 if shares is None else float(shares[0] / shares[1]),
             impurity=float(impurity),
             distribution=self._distribution,

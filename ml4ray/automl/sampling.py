@@ -143,4 +143,5 @@ def counted(problem: Problem, typing: BlockTyping, blocks: RayBlocks) -> tuple[P
     sides = Sides.of(dataset, problem.folds, problem.config.split, typing.layout.rows)
     census = take_census(blocks, typing, sides, problem.metric)
     dataset = replace(dataset, warnings=[*census.warnings, *dataset.warnings])
-    return replace(problem, dataset=dataset), Spread(blocks, typing, sides, census)
+    problem = replace(problem, dataset=dataset, least_label=census.least_label)
+    return problem, Spread(blocks, typing, sides, census)

@@ -31,6 +31,7 @@ class Census:
     levels: dict[str, pd.Index]  # of each category, those in two rows or more
     digest: str  # of every value that a model can learn from
     warnings: list[str]
+    least_label: float
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class _BlockCensus:
     examples: list[object]
     label_sum: float
     last_labels: np.ndarray
+    least_label: float
 
 
 def take_census(blocks: Blocks, typing: BlockTyping, sides: Sides, metric: Metric) -> Census:
@@ -52,6 +54,7 @@ def take_census(blocks: Blocks, typing: BlockTyping, sides: Sides, metric: Metri
         column.name: _Levels() for column in typing.schema.columns if column.kind == "category"
     }
     digest, unlabelled, examples, total, last = 0, 0, list[object](), 0.0, 0.0
+    least = np.inf
     for block in blocks.map(partial(_count, typing, sides, metric), typing.columns):
         labelled += block.labelled
         training += block.training
@@ -60,6 +63,7 @@ def take_census(blocks: Blocks, typing: BlockTyping, sides: Sides, metric: Metri
         digest, unlabelled = (digest + block.digest) % 2**64, unlabelled + block.unlabelled
         examples = list(dict.fromkeys(examples + block.examples))[:EXAMPLES]
         total, last = total + block.label_sum, np.append(last, block.last_labels)[-1]
+        least = min(least, block.least_label)
     name, warnings = typing.target.name, []
     if not typing.target.classes:
         _refuse_totals(name, last, total - last, int(labelled.sum()))
@@ -72,7 +76,7 @@ def take_census(blocks: Blocks, typing: BlockTyping, sides: Sides, metric: Metri
         for name, own in levels.items()
         if len(own) == MAX_LEVELS
     )
-    return Census(labelled, training, levels, f"{digest:016x}", warnings)
+    return Census(labelled, training, levels, f"{digest:016x}", warnings, least)
 
 
 def _count(typing: BlockTyping, sides: Sides, metric: Metric, block: Block) -> _BlockCensus:
@@ -97,6 +101,7 @@ def _count(typing: BlockTyping, sides: Sides, metric: Metric, block: Block) -> _
         unlabelled.dropna().drop_duplicates().tolist()[:EXAMPLES],
         float(rows.y.sum()),
         rows.y[-1:].copy(),
+        float(rows.y.min()) if len(rows) else np.inf,
     )
 
 

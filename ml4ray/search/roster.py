@@ -46,7 +46,7 @@ class RosterStudy(SpecStudy):
 
     def wanted(self) -> Iterator[FitRequest]:
         # On a sample the defaults go last, as they cost as much as all of the trials.
-        wait = self._plan.sampled and not self._settled
+        wait = self._plan.space.facts.sampled and not self._settled
         return (fit for fit in super().wanted() if not (wait and fit.key.stage == "baseline"))
 
     def _advance(self) -> None:

@@ -26,7 +26,6 @@ class RosterPlan:
     folds: int = 1  # that score a trial; they are numbered first
     temporal: bool = False
     optimum: float | None = None
-    sampled: bool = False  # whether its rows are a sample, whose winner will train on more
 
     @property
     def name(self) -> str:
@@ -52,7 +51,8 @@ class RosterPlan:
     @property
     def portfolio(self) -> int:
         """How many of the first trials become candidates before any is scored."""
-        if self.sampled:  # it gives a good model early, but no model of a sample is meant to ship
+        # It gives a good model early, but no model of a sample is meant to ship.
+        if self.space.facts.sampled:
             return 0
         return min(self.hpo.portfolio, len(self.space.spec.warm_starts), self.trials)
 

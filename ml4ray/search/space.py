@@ -39,6 +39,7 @@ class DataFacts:
     may_balance: bool = True  # whether balancing the classes is worth trials
     may_pair: bool = False  # whether combining numeric columns is worth trials
     may_cross: bool = False  # and any two columns
+    sampled: bool = False  # whether the rows are a large table's sample
     class_ratio: float = 1  # negatives per positive
     impurity: float = 1  # the label's Gini impurity, or its variance
     distribution: str = "gaussian"

@@ -269,4 +269,4 @@ def test_a_signal_that_lands_inside_ray_is_a_plain_cancel(cluster):
         "run(wait)\n"
     )
     printed = toys.python("-c", script, cluster.address, status=128 + signal.SIGTERM)
-    assert printed == "ml4ray: Cancelled. The same command continues from here.\n"
+    assert printed == "ml4ray: Cancelled. Repeat the command to go on; a search keeps its fits.\n"

@@ -7,6 +7,7 @@ import pytest
 from autogluon.common.utils.resource_utils import ResourceManager
 
 from ml4ray.automl.fitting import steady_fits
+from ml4ray.distributed import session
 from ml4ray.host import memory
 
 GIB = 2**30
@@ -48,6 +49,8 @@ def groups(tmp_path, monkeypatch):
 def test_the_tightest_limit_is_the_total(groups, files, total):
     groups(files)
     assert memory.total_memory() == total * GIB
+    # Ray sizes itself for a whole machine, and must be told of any tighter limit.
+    assert sum(session._memory_options().values()) == (total * GIB if total < 256 else 0)
     assert memory.free_memory() == min(total - 1, 200) * GIB
 
 

@@ -94,6 +94,16 @@ def test_levels_that_the_sample_hardly_has_are_learnt_from_the_other_rows(shop_f
     assert losses[1] < 0.85 * losses[0]
 
 
+def test_pairs_that_the_sample_chooses_are_made_of_every_shard(tmp_path):
+    table = toys.table("regression", ROWS).assign(y=lambda t: t["a"] * t["b"]).dropna(subset="y")
+    sample, streamed = fitters(survey(toy_tables.saved(table, tmp_path)))
+    held = sample.holdout_sample
+    plain, paired = (
+        output(streamed, request("GBM:gbdt", column_pairs=count), held.X) for count in (0, 16)
+    )
+    assert np.corrcoef(paired, held.y)[0, 1] > max(0.98, np.corrcoef(plain, held.y)[0, 1])
+
+
 def test_where_the_blocks_end_changes_no_model(shop_file, monkeypatch):
     outputs = []
     for cells in (10**6, 7777):

@@ -146,6 +146,17 @@ def test_one_bad_value_outside_the_sample_is_refused(tmp_path, column, value, se
         survey(toy_tables.saved(table, tmp_path, ".csv"), *settings)
 
 
+def test_a_glms_family_allows_for_a_zero_outside_the_sample(tmp_path):
+    table = toy_tables.shops(ROWS, "regression").assign(y=lambda t: np.exp(t["y"] / 3))
+    families = []
+    for least in (table.loc[11_000, "y"], 0):
+        table.loc[11_000, "y"] = least
+        problem = survey(toy_tables.saved(table, tmp_path), "roster.models=[glm]").problem
+        assert 11_000 not in problem.dataset.index
+        families.append(problem.spaces["glm"].defaults()["family"])
+    assert families == ["gamma", "tweedie"]
+
+
 def test_a_closing_row_of_totals_is_refused(tmp_path):
     table = toy_tables.shops(ROWS, "regression")
     table.loc[ROWS, "y"] = table["y"].sum()
