@@ -8,6 +8,7 @@ import pandas as pd
 
 from ml4ray.config.schema import Data
 from ml4ray.data.columns import Column, Reader, Schema
+from ml4ray.data.spellings import YEARS
 from ml4ray.exports.onnx_graph import (
     DOUBLE,
     FLOAT,
@@ -32,6 +33,8 @@ MEANINGS = {
 }
 WORDS = ("category", "text")
 DAY = 86_400.0
+# In seconds. `predict` reads a date outside this range, such as 9999-12-31, as missing.
+FIRST_DATE, END_DATE = np.array([f"{YEARS[0]}", f"{YEARS[1] + 1}"], "datetime64[s]").astype(float)
 
 
 def typed_inputs(graph: Graph, schema: Schema) -> dict[str, Value]:
@@ -45,6 +48,8 @@ def typed_inputs(graph: Graph, schema: Schema) -> dict[str, Value]:
             typed[column.name] = _level(raw, column, Reader(options, schema.decimal).missing)
             continue
         absent = raw.op("IsInf")
+        if column.kind == "date":
+            absent = (raw < FIRST_DATE).op("Or", raw.op("GreaterOrEqual", END_DATE))
         for code in codes[np.isfinite(codes)] if column.kind in ("number", "boolean") else ():
             absent = absent.op("Or", raw.op("Equal", code))
         typed[column.name] = absent.where(np.nan, raw)
@@ -83,11 +88,15 @@ def features(graph: Graph, encoder: Encoder, typed: Mapping[str, Value]) -> Valu
 
 
 def _level(raw: Value, column: Column, missing: Iterable[str]) -> Value:
-    """Trim a level, write 007 and 7.0 as 7, and write a missing one as ""."""
-    trimmed = with_spare_column(raw.op("StringSplit", maxsplit=0, outputs=2)).columns(0)
+    """Trim a level, respell it as `codes.respelt` does, and write a missing one as ""."""
+    trimmed = _first_part(raw, maxsplit=0)
     sign = "-?" if column.signed else ""
-    whole = trimmed.op("RegexFullMatch", pattern=rf"{sign}0*\d{{1,15}}(\.0+)?")
-    level = whole.where(whole.where(trimmed, "0").cast(DOUBLE).cast(INT64).cast(STRING), trimmed)
+    whole = trimmed.op("RegexFullMatch", pattern=rf"{sign}0*\d{{1,18}}(\.0+)?")
+    digits = _first_part(whole.where(trimmed, "0"), delimiter=".")
+    level = whole.where(digits.cast(INT64).cast(STRING), trimmed)
+    if column.signed:
+        midnight = trimmed.op("RegexFullMatch", pattern=r"\d{4}-\d\d-\d\d 00:00:00")
+        level = midnight.where(_first_part(trimmed, maxsplit=1), level)
     absent = trimmed.op(
         "RegexFullMatch", pattern=f"(?i){'|'.join(map(re.escape, sorted(missing)))}"
     )
@@ -95,6 +104,10 @@ def _level(raw: Value, column: Column, missing: Iterable[str]) -> Value:
     if not column.verbatim:
         return level
     return (number_of(trimmed, dict.fromkeys(column.verbatim, 1), 0) > 0).where(trimmed, level)
+
+
+def _first_part(texts: Value, **splitting: str | int) -> Value:
+    return with_spare_column(texts.op("StringSplit", outputs=2, **splitting)).columns(0)
 
 
 def _date_parts(seconds: Value) -> Value:

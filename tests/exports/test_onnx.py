@@ -12,9 +12,11 @@ import shipped_runs
 import toys
 
 from ml4ray import InputError, RunError, decide, fit_pipeline, load
+from ml4ray.data.columns import Column, Schema
 from ml4ray.exports import onnx_lightgbm
-from ml4ray.exports.onnx_features import feed
+from ml4ray.exports.onnx_features import feed, typed_inputs
 from ml4ray.exports.onnx_file import export_onnx
+from ml4ray.exports.onnx_graph import DOUBLE, STRING, Graph
 from ml4ray.exports.onnx_model import onnx_model, unconvertible
 from ml4ray.inference.converting import light_model
 
@@ -81,6 +83,21 @@ def test_a_calibrated_blend_takes_raw_values_and_follows_each_rule(tmp_path):
         ]
         np.testing.assert_allclose(proba, run.predict_proba(raw), atol=1e-6)
         assert labels.tolist() == run.predict(raw).tolist() and len(set(labels)) == 2
+
+
+def test_placeholder_dates_and_respelt_levels_are_read_as_predict_reads_them():
+    schema = Schema((Column("ends", "date"), Column("code", "category", signed=True)), None, ())
+    ends = ["9999-12-31", "0001-01-01", "1678-01-01", "2261-12-31", "2263-01-01"]
+    codes = ["0012345678901234567", "2024-01-01 00:00:00", "2024-01-01 10:00:00", "-07.0", "1.5"]
+    graph = Graph()
+    typed = typed_inputs(graph, schema)
+    graph.output("ends", typed["ends"], DOUBLE)
+    graph.output("code", typed["code"], STRING)
+    session = onnxruntime.InferenceSession(graph.model({}).SerializeToString())
+    raw = {"ends": np.array(ends, "datetime64[s]").astype(float), "code": np.array(codes, object)}
+    expected = feed(schema.apply(pd.DataFrame({"ends": ends, "code": codes})), schema)
+    for name, found in zip(raw, session.run(None, raw), strict=True):
+        np.testing.assert_array_equal(found, expected[name])
 
 
 def test_real_time_exports_with_every_kind_of_column_and_a_logarithmic_loss(tmp_path):
