@@ -1,5 +1,6 @@
 """Explaining a predictor through its bags, its blend and its calibration."""
 
+from copy import copy
 from functools import partial, reduce
 from operator import add
 from typing import TYPE_CHECKING
@@ -96,7 +97,8 @@ def _fold_explainers(
     """Return one for each model in a member's bag, or none unless all have SHAP values."""
     if inside.level(name) > 1:
         return []
-    member = inside.load(name)
+    member = copy(inside.load(name))
+    member.temperature_scalar = None  # no link has one, and `_calibrated` applies it afterwards
     models = map(member.load_child, member.models) if hasattr(member, "load_child") else [member]
     found = []
     for model in models:

@@ -75,6 +75,10 @@ def test_boosters_use_their_librarys_values_and_the_others_are_sampled(task, tmp
     assert first.pairs and {len(term.names) for term in first.label_columns.terms} == {1, 2}
     sampled = [name for name in fitted.names if fitted.check(name)]
     assert sampled == fitted.names[-len(OTHERS) :]
+    if task != "regression":  # a lone booster holds the run's calibration itself
+        fitted.predictor.persist(fitted.names[:1])
+        fitted.inside.load(fitted.names[0]).temperature_scalar = 0.7
+        assert fitted.check(fitted.names[0]) == []
 
 
 @pytest.mark.parametrize(
