@@ -1,9 +1,11 @@
 """The command that writes a run in another form."""
 
 import os
-from typing import TYPE_CHECKING, Annotated
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
+from typer.core import TyperCommand
 
 from ml4ray.cli.options import RunFolder, app, say
 from ml4ray.errors import InputError
@@ -13,12 +15,20 @@ if TYPE_CHECKING:
     from ml4ray.serving.run import RecipeRun, Run
 
 
-@app.command()
+class _OptionalUri(TyperCommand):
+    """Reads a bare `--mlflow` as `--mlflow=`, since Typer has no option with an optional value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelt = [
+            "--mlflow=" if word == "--mlflow" and following.startswith("-") else word
+            for word, following in pairwise([*args, "--"])
+        ]
+        return super().parse_args(ctx, spelt)
+
+
+@app.command(cls=_OptionalUri)
 def export(
     run: RunFolder,
-    uri: Annotated[
-        str | None, Argument(metavar="[URI]", help="After --mlflow: its tracking server.")
-    ] = None,
     notebook: Annotated[
         str | None, Option(metavar="FILE", help="Write an .ipynb file that repeats the search.")
     ] = None,
@@ -26,8 +36,9 @@ def export(
         str | None, Option(metavar="FILE", help="Write the model as one .onnx file.")
     ] = None,
     mlflow: Annotated[
-        bool, Option("--mlflow", help="Log the run and its model to URI, or MLFLOW_TRACKING_URI.")
-    ] = False,
+        str | None,
+        Option(metavar="[URI]", help="Log the run and its model to URI, or MLFLOW_TRACKING_URI."),
+    ] = None,
     data: Annotated[
         str | None,
         Option("--data", metavar="DATA", help="The notebook's table, if not the run's own."),
@@ -36,10 +47,8 @@ def export(
     """Write a run as a notebook or an ONNX file, or log it to MLflow."""
     from ml4ray import load
 
-    if [notebook is not None, onnx is not None, mlflow].count(True) != 1:
+    if sum(form is not None for form in (notebook, onnx, mlflow)) != 1:
         raise InputError("export takes exactly one of --notebook FILE, --onnx FILE and --mlflow.")
-    if uri is not None and not mlflow:
-        raise InputError(f"Only --mlflow takes a URI; got {uri!r}.")
     if data is not None and notebook is None:
         raise InputError("Only --notebook takes --data.")
     loaded = load(run, lazy=True)
@@ -48,7 +57,7 @@ def export(
     elif onnx is not None:
         say(_onnx(loaded, onnx))
     else:
-        say(_mlflow(loaded, uri))
+        say(_mlflow(loaded, mlflow))
 
 
 def _notebook(run: Run | RecipeRun, file: str, data: str | None) -> list[str]:

@@ -33,6 +33,7 @@ from ml4ray.serving.run import Run
 EXPERIMENT = "ml4ray"
 DOCUMENTS = (RUN, "config.yaml", "leaderboard.csv", "report.html", "ensemble_composition.json")
 PARAM_CHARACTERS = 6000  # MLflow's limit. config.yaml has the whole value.
+_CREDENTIALS = re.compile(r"://[^/\s]*@")  # in a URI, which MLflow's errors quote
 _TORCH_MODELS = ("NeuralNetTorch", "NeuralNetFastAI")
 
 
@@ -81,7 +82,8 @@ def _tracked(uri: str | None, run: FinishedRun) -> Iterator[str]:
         with quiet(), mlflow.start_run(run_name=Path(run.path).name, tags=tags) as started:
             yield started.info.run_id
     except MlflowException as error:
-        raise RunError(f"Cannot log to MLflow: {described(error, 300)}") from None
+        reason = _CREDENTIALS.sub("://***@", described(error, len(str(error))))
+        raise RunError(f"Cannot log to MLflow: {reason[:300]}") from None
 
 
 def _needs(run: FinishedRun) -> list[str]:

@@ -34,9 +34,11 @@ def signature_of(run: FinishedRun) -> ModelSignature:
 def _input_type(column: Column, decimal: str | None) -> DataType | AnyType:
     """Declare a type only if MLflow's conversion to it agrees with ours.
 
-    It would read "no" as true, 01/02 as January and "1.200" as 1.2, and its integers have no gaps.
+    It would read "no" as true and 01/02 as January, and its integers have no gaps. In a CSV body,
+    it reads "1.200" as 1.2 in any column but a string's.
     """
     if column.kind in ("category", "text"):
         return DataType.string
-    plain = column.kind == "number" and (column.decimal or decimal or ".") == "."
-    return DataType.double if plain else AnyType()
+    if column.kind != "number":
+        return AnyType()
+    return DataType.double if (column.decimal or decimal or ".") == "." else DataType.string

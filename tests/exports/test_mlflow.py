@@ -20,6 +20,7 @@ import toys
 from conftest import free_port
 
 from ml4ray import fit_pipeline
+from ml4ray.data.columns import Column
 from ml4ray.exports import requirements
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -157,6 +158,16 @@ def test_a_recipe_is_logged_with_its_own_scores_and_trials(cli, logged, tmp_path
     assert outputs.to_dict() == [{"type": "double", "name": "y", "required": True}]
 
 
+def test_a_csv_body_keeps_the_spelling_of_numbers_with_a_decimal_comma():
+    from mlflow.pyfunc.scoring_server import parse_csv_input
+    from mlflow.types import ColSpec, Schema
+
+    from ml4ray.exports.mlflow_signature import _input_type
+
+    schema = Schema([ColSpec(_input_type(Column("price", "number"), ","), "price")])
+    assert parse_csv_input(io.StringIO("price\n4.200\n"), schema)["price"].tolist() == ["4.200"]
+
+
 def test_what_came_from_no_index_is_never_pinned(tmp_path, monkeypatch):
     info = tmp_path / "our_models-1.0.dist-info"
     info.mkdir()
@@ -171,11 +182,12 @@ def test_mistakes_get_one_line(cli, logged, monkeypatch):
     command = "export", logged.run.path
     assert "exactly one of" in cli(*command, status=2)
     assert "exactly one of" in cli(*command, "--mlflow", "--onnx", "a.onnx", status=2)
-    assert "Only --mlflow takes a URI" in cli(*command, "--onnx", "a.onnx", "b", status=2)
+    assert "unexpected extra argument" in cli(*command, "--onnx", "a.onnx", "b", status=2)
     assert "Only --notebook takes --data" in cli(*command, "--mlflow", "--data", "a", status=2)
     with monkeypatch.context() as changed:
         changed.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-        refusal = cli(*command, "--mlflow", f"http://127.0.0.1:{free_port()}", status=1)
+        refusal = cli(*command, f"--mlflow=http://me:secret@127.0.0.1:{free_port()}", status=1)
+    assert "http://***@127.0.0.1" in refusal and "secret" not in refusal
     assert refusal.startswith("ml4ray: Cannot log to MLflow: ") and refusal.count("\n") == 1
     monkeypatch.setitem(sys.modules, "mlflow", None)
     assert "needs the extra 'mlflow'" in cli(*command, "--mlflow", status=2)
