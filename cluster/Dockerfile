@@ -7,9 +7,11 @@ FROM python:3.14-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libgomp1 openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
-COPY requirements.lock /opt/ml4ray/
+COPY requirements.lock requirements-dev.lock /opt/ml4ray/
 # AutoGluon declares no Python above 3.13, which pip enforces unless it is told not to.
-RUN pip install --no-cache-dir --ignore-requires-python -r /opt/ml4ray/requirements.lock
+# Ray Serve is for serve.yaml. Only the development lock pins its libraries.
+RUN pip install --no-cache-dir --ignore-requires-python -r /opt/ml4ray/requirements.lock \
+    'ray[serve]' --constraint /opt/ml4ray/requirements-dev.lock
 COPY pyproject.toml README.md /opt/ml4ray/
 COPY ml4ray /opt/ml4ray/ml4ray
 COPY spaces /opt/ml4ray/spaces
