@@ -23,31 +23,38 @@ os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PAT
 os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()  # of every Ray that the tests start
 os.environ.pop("RAY_ADDRESS", None)
 
-# These start Rays of their own, or race a clock.
-ALONE = ("test_cluster_files.py", "test_processes.py", "test_object_stores.py", "test_ray.py")
-# Where these use the cluster, they do not watch the clock.
-PAIRED = (
-    *("test_docs.py", "test_commands.py", "test_recipes.py", "test_releases.py", "test_units.py"),
-    *("test_scoring.py", "test_decisions.py", "test_own_problems.py", "test_runs.py"),
-    *("test_contributions.py", "test_predicting.py", "test_mlflow.py", "test_serve.py"),
-    "test_large_runs.py",
-)
+# Frequent reports cost CPU time, and only one test, which runs alone, reads them.
+REPORTS = {"RAY_metrics_report_interval_ms": "1000"}
+if "PYTEST_XDIST_WORKER" in os.environ:
+    REPORTS = {"REPORTER_UPDATE_INTERVAL_MS": "60000"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark the tests for the three passes of scripts/test."""
+    """Mark the tests for the second pass of scripts/test, and start its longest one first."""
     for item in items:
-        if "cluster" in item.fixturenames and item.path.name in PAIRED:
+        if "cluster" in item.fixturenames and not item.get_closest_marker("alone"):
             item.add_marker(pytest.mark.paired)
-        elif "cluster" in item.fixturenames or item.path.name in ALONE:
-            item.add_marker(pytest.mark.alone)
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
 
 
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def sharing_actors():
+    """Have a module's runs hand their actors on, as SearchCV does. Starting them takes seconds."""
+    from ml4ray.automl.cluster import Cluster
+    from ml4ray.distributed.running import lasting_actors
+
+    def connect_and_share(self):
+        connect(self)
+        self._actors = lasting_actors()
+
+    connect = Cluster._connect
+    return patch.object(Cluster, "_connect", connect_and_share)
 
 
 @pytest.fixture(scope="session")
@@ -66,8 +73,10 @@ def cluster():
     )  # Ray notes its address there, not in the user's /tmp/ray
 
     def add_node(**options):
-        with private_ray(folder), patch.dict(os.environ, RAY_metrics_report_interval_ms="1000"):
-            return cluster.add_node(object_store_memory=300 * 2**20, **options)
+        with private_ray(folder), patch.dict(os.environ, REPORTS):
+            return cluster.add_node(
+                object_store_memory=300 * 2**20, include_log_monitor=False, **options
+            )
 
     try:
         head = {"include_dashboard": True, "dashboard_port": free_port()}
@@ -79,7 +88,8 @@ def cluster():
         cluster.add_private_node = add_node
         with private_ray(folder):
             cluster.url = "http://" + ray.init(cluster.address, log_to_driver=False).dashboard_url
-        yield cluster
+        with sharing_actors():
+            yield cluster
     finally:
         ray.shutdown()
         cluster.shutdown()
@@ -161,7 +171,7 @@ def csv(tmp_path):
 
 @pytest.fixture(scope="module", autouse=True)
 def no_idle_actors_afterwards():
-    """SearchCV keeps its actors for the next search, and other tests count actors."""
+    """Searches keep their actors for the next, and other tests count actors."""
     yield
     idle_actors = getattr(sys.modules.get("ml4ray.distributed.running"), "_idle_actors", {})
     while idle_actors:

@@ -160,7 +160,7 @@ def test_each_kind_of_run_refuses_the_others_questions(costed):
 
 def test_quantiles_are_searched_blended_refitted_and_the_same_on_one_core(cluster):
     settings = "roster.models=[GBM, XGB]", "engine.num_bag_folds=2", "hpo.portfolio=1"
-    settings += ("problem_type=quantile", "quantiles=[0.9, 0.1, 0.5]")
+    settings += ("problem_type=quantile", "quantiles=[0.9, 0.1, 0.5]", "hpo.finalists=1")
     run, alone = (
         fit_pipeline(sales(450), "y", toys.config("tuned_ensemble", *settings, cores))
         for cores in ("execution.max_cpus=2", "execution.max_cpus=1")

@@ -59,6 +59,7 @@ def test_events_give_every_stage_and_trial(tuned):
     assert sum(event.kind == "optuna_trial" for event in tuned.events) == 36
 
 
+@pytest.mark.alone
 def test_the_search_is_exported_as_ray_metrics(tuned, cluster):
     url = urllib.request.Request(
         f"http://127.0.0.1:{cluster.head_node.metrics_export_port}/metrics",
@@ -150,6 +151,7 @@ def test_without_acceleration_at_width_one_it_is_a_plain_optuna_study(tmp_path):
     assert study_of(run).best_value == pytest.approx(plain.best_value)
 
 
+@pytest.mark.alone
 def test_a_fit_that_never_returns_does_not_hold_the_search_past_half_the_limit():
     config = toys.config(
         "tuned_single", "engine.time_limit=24", "hpo.spaces.GBM.model=toy_models:HangsInTrials"

@@ -79,6 +79,7 @@ def test_the_rayjob_and_the_image_match_the_project():
     assert copies and all((ROOT / name).exists() for names in copies for name in names)
 
 
+@pytest.mark.alone
 def test_the_local_cluster_starts_on_loopback_and_ends_its_own_processes():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
@@ -105,6 +106,7 @@ def test_the_local_cluster_starts_on_loopback_and_ends_its_own_processes():
     toys.until(lambda: not any(c.is_running() and c.status() != "zombie" for c in children), 30)
 
 
+@pytest.mark.alone
 def test_jobs_succeed_on_token_authenticated_hosts_that_share_no_folder(cancer):
     probe = [*NAMESPACES, "ip", "link", "add", "probe", "type", "veth"]
     if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:

@@ -67,6 +67,7 @@ def test_any_number_of_cpus_gives_the_same_study(cpus):
     assert cpus == 1 or order != sorted(order) or fold_order != sorted(fold_order)
 
 
+@pytest.mark.alone
 def test_a_study_that_ends_early_donates_and_another_uses_it():
     plans = [plan("GBM:gbdt", num_trials=2, **PLAIN), plan("XGB:gbtree", num_trials=5000, **PLAIN)]
     evaluator = ToyEvaluator({"GBM:gbdt": 0.1, "XGB:gbtree": 0.1})
@@ -83,6 +84,7 @@ def test_a_study_that_ends_early_donates_and_another_uses_it():
     assert [outcome.stopped_by_budget for outcome in outcomes.values()] == [False, True]
 
 
+@pytest.mark.alone
 def test_fits_that_raise_crash_hang_or_run_out_of_memory_fail_alone():
     faults = {
         ("GBM:gbdt", n): fault for n, fault in enumerate(["raise", "crash", "hang", "memory"])
@@ -140,6 +142,7 @@ def test_a_lost_node_changes_nothing_and_one_that_joins_is_used(cluster):
     assert len({result.node for result in results}) == 2
 
 
+@pytest.mark.alone
 def test_with_no_workers_fits_are_demand_for_the_autoscaler_and_then_an_error(cluster):
     class Watcher(Recorder):
         def tick(self, cpus):
@@ -178,6 +181,7 @@ def test_fits_of_one_and_of_two_threads_share_a_cap_of_two():
     assert all(outcome.winner.value for outcome in outcomes.values())
 
 
+@pytest.mark.alone
 def test_a_lone_fit_is_lent_the_idle_core():
     lone = plan(
         num_trials=12, startup_trials=1, parallel_trials=1, rows=50_000, threaded=True, **PLAIN

@@ -52,7 +52,7 @@ def assert_same(ours, theirs):
         np.testing.assert_equal(ours.cv_results_[key], theirs.cv_results_[key], err_msg=key)
 
 
-@pytest.fixture(params=["here", pytest.param("on Ray", marks=pytest.mark.alone)])
+@pytest.fixture(params=["here", pytest.param("on Ray", marks=pytest.mark.paired)])
 def n_jobs(request):
     if request.param == "here":
         return 1

@@ -25,7 +25,7 @@ SPACE = {"max_depth": IntDistribution(1, 6), "ccp_alpha": FloatDistribution(0, 0
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
-@pytest.mark.alone
+@pytest.mark.paired
 def test_the_trials_are_those_of_a_sequential_study(n_jobs, request, monkeypatch):
     def objective(trial):
         depth, alpha = (

@@ -284,6 +284,7 @@ def test_what_is_changed_or_skipped_is_said(capsys):
     assert "1 of 1 trials scored" in capsys.readouterr().out
 
 
+@pytest.mark.alone
 def test_a_run_folder_continues_and_a_timeout_ends_the_search(tmp_path):
     def search(trials, **options):
         return SearchCV(

@@ -21,6 +21,7 @@ from ml4ray.runs.kept import KeptStore
 from ml4ray.runs.store import Store
 from ml4ray.serving.predictions import write_predictions
 
+pytestmark = pytest.mark.alone  # leases and outages go by the clock
 FINGERPRINT = Fingerprint({"seed": 0}, {})
 
 

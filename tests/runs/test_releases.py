@@ -264,7 +264,7 @@ def test_an_older_search_is_refused_untouched_until_it_is_overwritten(
         command(*fit)
     assert contents(folder) == before
 
-    command(*fit, "--overwrite")
+    command(*fit, "--overwrite", "--set", "hpo.num_trials=2")
     run = load("run")
     assert run.record["id"] != old_id and not (folder / "run/log" / old_id).exists()
     assert run.evaluate("train.csv")["roc_auc"] > 0.7
