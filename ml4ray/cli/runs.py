@@ -1,7 +1,7 @@
 """The commands that look at a run, stop it, or list the presets."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -11,9 +11,6 @@ from ml4ray.cli.options import (
     say,
 )
 from ml4ray.report.text import table
-
-if TYPE_CHECKING:
-    pass
 
 
 @app.command()
