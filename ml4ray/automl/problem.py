@@ -151,7 +151,7 @@ class Problem:
     @property
     def fit_seconds(self) -> float:
         """When all fits must have ended."""
-        last = fit_deadline(self.config.engine.time_limit, self.dataset.rows.X.size)
+        last = fit_deadline(self.config.engine.time_limit, *self.dataset.rows.X.shape)
         return self.stage_ends[1] if self.stage_ends else last
 
     @cached_property

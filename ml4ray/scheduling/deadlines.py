@@ -3,6 +3,7 @@
 import math
 
 HEAD_SECONDS_PER_CELL = 1e-7  # for AutoGluon to take the table in
+HEAD_SECONDS_PER_ROW = 2e-5  # to blend and score, where the limit's own share is too short for it
 
 
 def search_deadline(limit: float | None) -> float:
@@ -10,8 +11,9 @@ def search_deadline(limit: float | None) -> float:
     return math.inf if limit is None else limit / 2
 
 
-def fit_deadline(limit: float | None, cells: int) -> float:
+def fit_deadline(limit: float | None, rows: int, columns: int) -> float:
     """Return when all fits must have ended, to leave time for scoring, reporting and uploading."""
     if limit is None:
         return math.inf
-    return limit - min(limit / 10, 2) - min(limit / 40, 300) - cells * HEAD_SECONDS_PER_CELL
+    scoring = max(min(limit / 40, 300), min(rows * HEAD_SECONDS_PER_ROW, limit / 4))
+    return limit - min(limit / 10, 2) - scoring - rows * columns * HEAD_SECONDS_PER_CELL

@@ -150,4 +150,5 @@ def test_time_is_reserved_for_the_head_and_the_refits(cpus, reserve):
 @given(st.floats(10, 1e6))
 def test_the_trials_end_at_half_the_limit_and_the_other_fits_near_its_end(limit):
     assert search_deadline(limit) == limit / 2
-    assert 0.75 * limit < fit_deadline(limit, 10**6) < limit - 1
+    assert 0.75 * limit < fit_deadline(limit, 10**4, 100) < limit - 1
+    assert limit / 2 < fit_deadline(limit, 10**6, 1) <= fit_deadline(limit, 10**4, 100)
