@@ -21,10 +21,10 @@ from ml4ray.internals.autogluon import PredictorInternals
 TABLES = ("loans", "hotel_rates")
 # The seconds that each may fit for, and its rows. A million would take a blend minutes.
 PRESETS = {"real_time": (15, 1_000_000), "tuned_ensemble": (30, 100_000)}
-STOCK_SECONDS = 10
+STOCK = {"stock": ("Stock AutoGluon", 0, 10), "bags": ("The same, bagged", 5, 30)}  # folds, seconds
 CALLS = 200
 OURS = "import ml4ray; model = ml4ray.load({path!r})"
-STOCK = "from autogluon.tabular import TabularPredictor as T; model = T.load({path!r})"
+THEIRS = "from autogluon.tabular import TabularPredictor as T; model = T.load({path!r})"
 
 
 def median_seconds(predict, tables, calls):
@@ -45,11 +45,15 @@ def start_seconds(loading, path, row):
         return min(common.timed(start) for _ in range(2))
 
 
+def shipped_fits(predictor):
+    inside = PredictorInternals(predictor)
+    return [fit for name in inside.shares(predictor.model_best) for fit in inside.fits(name)]
+
+
 def bare_seconds(run, X, at):
     """Time the run's boosters on all cores, each on its own ready matrix of the rows `at`."""
-    inside, seconds = PredictorInternals(run.predictor), 0
+    fits, seconds = shipped_fits(run.predictor), 0
     features = run.predictor.transform_features(X)
-    fits = [fit for name in inside.shares(run.predictor.model_best) for fit in inside.fits(name)]
     for fit in fits:
         matrix, booster = fit.preprocess(features), fit.model
         matrix = matrix.iloc[at] if hasattr(matrix, "iloc") else matrix[at]
@@ -82,26 +86,31 @@ def measure(entry, preset):
     return found | dict(zip(("bare", "boosters"), bare_seconds(run, X, at), strict=True))
 
 
-def measure_stock(entry):
+def measure_stock(entry, folds, seconds):
     train, _, frames = _rows(entry)
     with tempfile.TemporaryDirectory() as path:
         predictor = TabularPredictor(entry.target, entry.task, entry.metric, path, verbosity=0)
         boosters = {"GBM": {}, "XGB": {}, "CAT": {}}
-        predictor.fit(train, hyperparameters=boosters, time_limit=STOCK_SECONDS)
+        bags = {"fold_fitting_strategy": "sequential_local"}
+        options = {"num_bag_folds": folds, "ag_args_ensemble": bags, "time_limit": seconds}
+        predictor.fit(train, hyperparameters=boosters, **options)
         predictor.persist()
         frame = median_seconds(predictor.predict, frames, CALLS // 5)
-        return {"frame": frame, "start": start_seconds(STOCK, path, frames[0])}
+        count = len(shipped_fits(predictor))
+        return {"boosters": count, "frame": frame, "start": start_seconds(THEIRS, path, frames[0])}
 
 
 def main():
-    head = ["Table", "Model", "Boosters", "A dict", "A frame", "Of stock", "Load and a row"]
-    results, rows = [], [[*head, "Rows", "Their time", "Of bare"]]
+    head = ["Table", "Model", "Boosters", "A dict", "A frame", "Of stock, and of its bags"]
+    results, rows = [], [[*head, "Load and a row", "Rows", "Their time", "Of bare"]]
     for entry in map(datasets.DATASETS.get, TABLES):
         name, peer = datasets.starred(entry.name), "autogluon.tabular"
-        case = f"predictions/{entry.name}"
-        stock = common.once(f"{case}/stock", partial(measure_stock, entry), peer=peer)
-        one, start = f"{stock['frame'] * 1e3:.1f} ms", f"{stock['start']:.1f} s"
-        rows.append([name, "Stock AutoGluon", "", "", one, "", start, "", "", ""])
+        case, stock = f"predictions/{entry.name}", []
+        for key, (title, *size) in STOCK.items():
+            own = common.once(f"{case}/{key}", partial(measure_stock, entry, *size), peer=peer)
+            one, start = f"{own['frame'] * 1e3:.1f} ms", f"{own['start']:.1f} s"
+            rows.append([name, title, own["boosters"], "", one, "", start, "", "", ""])
+            stock.append(own)
         for preset in PRESETS:
             results.append(
                 found := common.once(f"{case}/{preset}", partial(measure, entry, preset))
@@ -110,7 +119,8 @@ def main():
                 [
                     *(name, f"`{preset}`", found["boosters"]),
                     *(f"{found[form] * 1e3:.2f} ms" for form in ("dict", "frame")),
-                    *(f"{found['frame'] / stock['frame']:.2f}x", f"{found['start']:.1f} s"),
+                    ", ".join(f"{found['frame'] / each['frame']:.2f}x" for each in stock),
+                    f"{found['start']:.1f} s",
                     *(f"{found['rows']:,}", f"{found['batch']:.1f} s"),
                     f"{found['batch'] / found['bare']:.2f}x",
                 ]
