@@ -100,8 +100,13 @@ class AllRows:
         plan = plan_ensemble(stage, fitted or outcomes, given, generated, journal, self._cluster)
         for message in self._failures(lambda key: key.stage == "refit").values():
             self._journal.warn(message)
-        shipped = _shipped(plan)
-        if fitted:
+        # A spec whose candidates are all the search's has seen only the sample, unless refitted.
+        trained = {
+            name
+            for name, outcome in fitted.items()
+            if any(each not in outcomes[name].candidates for each in outcome.candidates)
+        }
+        if shipped := [m for m in _shipped(plan) if m.refit or m.spec.name in trained]:
             self._describe(shipped, judged=not (refits and all(m.refit for m in shipped)))
         # Weights that undo the sample's extra rows of rare classes come from no column.
         column = problem.config.engine.sample_weight

@@ -8,11 +8,12 @@ from ray import serve
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
+from ml4ray.data.amounts import with_amount_columns
 from ml4ray.errors import InputError
 from ml4ray.serving.answers import COVERAGE, OUTPUTS, warm_up
 from ml4ray.serving.batches import Question, answer_all, question_of
 from ml4ray.serving.portable import open_files
-from ml4ray.serving.run import load
+from ml4ray.serving.run import Run, load
 
 
 class Replica:
@@ -45,6 +46,7 @@ class Replica:
 
     def _description(self) -> dict[str, Any]:
         run = self._run
-        columns = {column.name: column.kind for column in run.schema.columns}
+        schema = with_amount_columns(run.schema, run.amounts if isinstance(run, Run) else [])
+        columns = {column.name: column.kind for column in schema.columns}
         named = {key: run.record[key] for key in ("id", "label", "problem_type", "classes")}
         return named | {"columns": columns}
