@@ -77,5 +77,7 @@ def _encoder(features: TableFeatures) -> tuple[Encoder, Layout]:
         Phrases(*phrases[:2]) if phrases else None,
     )
     names = [*features.units, *encoder.levels, *statistics, *(phrases[2] if phrases else ())]
-    blank = features.transform(pd.DataFrame([[None] * len(kinds)], columns=list(kinds)))
+    # A number that is None would be read as text, which takes seconds on a wide table.
+    row = [None if kind in ("category", "text", "date") else np.nan for kind in kinds.values()]
+    blank = features.transform(pd.DataFrame([row], columns=list(kinds)))
     return encoder, Layout({name: at for at, name in enumerate(names)}, blank)
