@@ -16,4 +16,4 @@ def fit_deadline(limit: float | None, rows: int, columns: int) -> float:
     if limit is None:
         return math.inf
     scoring = max(min(limit / 40, 300), min(rows * HEAD_SECONDS_PER_ROW, limit / 4))
-    return limit - min(limit / 10, 2) - scoring - rows * columns * HEAD_SECONDS_PER_CELL
+    return limit - min(limit / 10, 3) - scoring - rows * columns * HEAD_SECONDS_PER_CELL
