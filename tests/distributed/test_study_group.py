@@ -203,6 +203,7 @@ def test_workers_with_other_packages_are_named(monkeypatch):
         search(PLANS[:1], ToyEvaluator())
 
 
+@pytest.mark.alone  # a study has half a second to report its cancelled fits
 def test_work_is_named_in_the_dashboard_and_a_cancel_leaves_none(cluster):
     def alive():
         actors = state.list_actors(cluster.url, filters=[("state", "=", "ALIVE")], detail=True)
